@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -26,12 +27,19 @@ class Progress:
     on_preview: Callable[[Image], None] | None = None
     cancel: Event = field(default_factory=Event)
     span: tuple[float, float] = (0.0, 1.0)
+    _next_preview_s: list[float] = field(default_factory=lambda: [0.0], repr=False)
 
     def update(self, fraction: float, stage: str) -> None:
         if self.cancel.is_set():
             raise Cancelled
         if self.on_update:
             self.on_update(self._overall(fraction), stage)
+
+    def preview(self, make_surface: Callable[[], Image]) -> None:
+        """Copying a volume costs more than an iteration, so previews get at most a tenth of the job's time."""
+        if self.on_preview and (started_s := time.perf_counter()) >= self._next_preview_s[0]:
+            self.on_preview(make_surface())
+            self._next_preview_s[0] = started_s + 10 * (time.perf_counter() - started_s)
 
     def part(self, start: float, stop: float) -> Progress:
         """The Progress for a step that takes up this share of the job."""

@@ -1,0 +1,60 @@
+# mypy: ignore-errors
+"""The language's primitives for numba. This text heads every generated CPU kernel.
+
+Arrays are bare pointers, which spares each access a reference count and a test for a negative index.
+"""
+
+import math
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+inline = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+float, float64, int, sqrt = numba.float32, numba.float64, numba.int64, math.sqrt
+
+
+@inline
+def variable(literal):
+    return literal + type(literal)(0)
+
+
+@inline
+def accumulate(lane_row, index, amount):
+    before = lane_row[index]
+    lane_row[index] = before + amount
+    return before
+
+
+@intrinsic
+def exchange(_, array, index, value):
+    def generate(context, builder, signature, arguments):
+        return builder.atomic_rmw("xchg", builder.gep(arguments[0], [arguments[1]]), arguments[2], "monotonic")
+
+    return array.dtype(array, types.intp, array.dtype), generate
+
+
+@intrinsic
+def read_number(_, slots, slot, kind):
+    return kind.instance_type(slots, types.intp, kind), _load_slot
+
+
+@intrinsic
+def read_array(_, slots, slot, kind):
+    return types.CPointer(kind.instance_type)(slots, types.intp, kind), _load_slot
+
+
+def _load_slot(context, builder, signature, arguments):
+    kind = context.get_value_type(signature.return_type)
+    return builder.load(builder.bitcast(builder.gep(arguments[0], [arguments[1]]), kind.as_pointer()))
+
+
+@intrinsic
+def call_entry(_, entry, slots):
+    def generate(context, builder, signature, arguments):
+        pointer = ir.IntType(64).as_pointer()
+        function = builder.inttoptr(arguments[0], ir.FunctionType(ir.VoidType(), [pointer]).as_pointer())
+        builder.call(function, [builder.inttoptr(arguments[1], pointer)])
+
+    return types.void(types.int64, types.int64), generate

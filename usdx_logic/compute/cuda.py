@@ -1,0 +1,88 @@
+"""Kernels on an NVIDIA GPU, compiled by cupyx.jit. A recording is a CUDA graph."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from usdx_logic.compute.cache import import_source
+from usdx_logic.compute.device import Device, Launch, Replay, Signature
+from usdx_logic.compute.language import Array
+
+_THREADS_PER_BLOCK = 128
+_MOST_BLOCKS = 4096  # threads stride over whatever is left
+
+_PRIMITIVES = """
+from cupy import abs, float32 as float, float64, int32 as int, sqrt
+from cupyx import jit
+from cupyx.jit import atomic_add as accumulate, atomic_exch as exchange
+
+@jit.rawkernel(device=True)
+def variable(literal):
+    return literal
+"""
+
+_ENTRY = """
+@jit.rawkernel()
+def entry(stop, {arguments}):
+    for slot in range(int(jit.grid(1)), {loop_stop}, int(jit.gridsize(1))):
+        {loop_body}
+"""
+
+
+class Cuda(Device):
+    """All work goes to CuPy's current stream, so kernels, graphs and array operations stay in order."""
+
+    lanes = 1
+
+    def __init__(self, cupy: Any) -> None:
+        self.xp = cupy
+        name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"]
+        self.description = f"GPU, {name.decode()}"
+
+    def download(self, array: Array) -> np.ndarray:
+        return self.xp.asnumpy(array)
+
+    def run(self, *launches: Launch) -> None:
+        for launch in launches:
+            self._enqueue(launch, launch.count)
+
+    def record(self, launches: Sequence[Launch]) -> Replay:
+        for launch in launches:  # an empty launch compiles and loads the kernel, which must not happen in a capture
+            self._enqueue(launch, 0)
+        with self.xp.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                self.run(*launches)
+            finally:
+                graph = stream.end_capture()
+        return _Recording(launches, graph)
+
+    def compiled(self, signature: Signature) -> Any:
+        return _raw_kernel(signature)
+
+    def _enqueue(self, launch: Launch, count: int) -> None:
+        arguments = [
+            argument.value.reshape(-1) if is_array else np.dtype(dtype).type(argument.value)
+            for argument, (dtype, is_array) in zip(launch.arguments, launch.signature.kinds, strict=True)
+        ]
+        blocks = min(count // _THREADS_PER_BLOCK + 1, _MOST_BLOCKS)
+        self.compiled(launch.signature)((blocks,), (_THREADS_PER_BLOCK,), (np.int32(count), *arguments))
+
+
+class _Recording:
+    def __init__(self, launches: Sequence[Launch], graph: Any) -> None:
+        self._kept_alive = launches  # the graph knows their arrays only by address
+        self._graph = graph
+
+    def __call__(self, repeats: int) -> None:
+        for _ in range(repeats):
+            self._graph.launch()
+
+
+@cache
+def _raw_kernel(signature: Signature) -> Any:
+    arguments = ", ".join(f"a{n}" for n in range(len(signature.kinds)))
+    entry = _ENTRY.format(arguments=arguments, loop_stop=signature.loop_stop, loop_body=signature.loop_body)
+    return import_source("\n@jit.rawkernel(device=True)\n".join([_PRIMITIVES, *signature.functions]) + entry).entry

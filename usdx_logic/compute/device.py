@@ -1,0 +1,104 @@
+"""What every back end offers, and a kernel launch as they all see it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from usdx_logic.compute.language import Array
+from usdx_logic.compute.lists import IndexList
+from usdx_logic.compute.lowering import layout_of, lower
+
+Replay = Callable[[int], None]  # runs a recording that many times
+_COUNTERS_PER_LANE = 32  # wide enough that no two lanes share a cache line
+
+
+class Argument(NamedTuple):
+    value: Any
+    per_lane: bool
+
+    @property
+    def kind(self) -> tuple[str, bool]:
+        """The type's name, and whether it is an array. Numbers reach a kernel as int32 or float32."""
+        if isinstance(self.value, Real):
+            return "int32" if isinstance(self.value, Integral) else "float32", False
+        if not self.value.flags.c_contiguous:
+            raise ValueError("A kernel's arrays must be contiguous.")
+        return self.value.dtype.name, True
+
+
+class Signature(NamedTuple):
+    """All that decides a launch's machine code. In `loop_body`, argument n is called an."""
+
+    functions: tuple[str, ...]
+    loop_stop: str
+    loop_body: str
+    kinds: tuple[tuple[str, bool], ...]
+
+
+class Launch:
+    """kernel(index, *arguments) for each index in range(over), or in the IndexList `over`, in any order."""
+
+    def __init__(self, kernel: Callable[..., None], over: int | IndexList, *arguments: Any) -> None:
+        lowered, functions = lower(kernel, (None, *map(layout_of, arguments)))
+        if isinstance(over, IndexList):
+            self.count, self.over_list = over.capacity, True
+            self.arguments = [Argument(over.items, True), Argument(over.length, True)]
+            loop_stop, index = "min(stop, a1[0])", "int(a0[slot])"
+        else:
+            self.count, self.over_list = int(over), False
+            self.arguments = []
+            loop_stop, index = "stop", "slot"
+
+        leaves = [leaf for argument in arguments for leaf in _flatten(argument, False)]
+        passed = []
+        for position in lowered.used:
+            passed.append(f"a{len(self.arguments)}" if position else index)
+            if position:
+                self.arguments.append(leaves[position - 1])
+        kinds = tuple(argument.kind for argument in self.arguments)
+        self.signature = Signature(tuple(functions), loop_stop, f"{lowered.name}({', '.join(passed)})", kinds)
+
+
+def _flatten(value: Any, per_lane: bool) -> Iterator[Argument]:
+    if is_dataclass(value):
+        for member in fields(value):
+            yield from _flatten(getattr(value, member.name), "per_lane" in member.metadata)
+    else:
+        yield Argument(value, per_lane)
+
+
+class Device(ABC):
+    """Somewhere to run kernels. A lane is a CPU thread, or the whole of a GPU."""
+
+    xp: Any  # the array library: NumPy or CuPy
+    lanes: int
+    description: str
+
+    @abstractmethod
+    def record(self, launches: Sequence[Launch]) -> Replay:
+        """Prepare the launches to be run, in order, any number of times, with no Python between them."""
+
+    @abstractmethod
+    def download(self, array: Array) -> np.ndarray: ...
+
+    def upload(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+        return self.xp.asarray(np.ascontiguousarray(array, dtype))
+
+    def run(self, *launches: Launch) -> None:
+        self.record(launches)(1)
+
+    def counters(self, dtype: DTypeLike) -> Array:
+        """A few zeros for each lane to accumulate into."""
+        return self.xp.zeros((self.lanes, _COUNTERS_PER_LANE), dtype)
+
+    def shares(self, count: int) -> list[tuple[int, int]]:
+        """Where each lane's share of `count` items starts and stops."""
+        return list(pairwise(count * lane // self.lanes for lane in range(self.lanes + 1)))

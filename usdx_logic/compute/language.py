@@ -1,0 +1,106 @@
+"""What a kernel may call besides other kernel code. docs/kernels.md has the rules of the language.
+
+A function marked @primitive is supplied by each back end. Its body here says what it means.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+Array = Any  # a NumPy or CuPy array on the host side; a flat run of its elements in a kernel
+PER_LANE = {"per_lane": True}  # field metadata: the array has a row for each lane, and a kernel sees its own row
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+PRIMITIVES: set[Callable[..., Any]] = {abs, float, int, range}
+
+
+def primitive(function: _Function) -> _Function:
+    PRIMITIVES.add(function)
+    return function
+
+
+@primitive
+def sqrt(x: float) -> float:
+    return math.sqrt(x)
+
+
+@primitive
+def float64(x: float) -> float:
+    return np.float64(x)
+
+
+@primitive
+def exchange(array: Array, index: int, value: float) -> float:
+    """Store the value and return the one before, atomically."""
+    before, array[index] = array[index], value
+    return before
+
+
+@primitive
+def accumulate(lane_row: Array, index: int, amount: float) -> Any:
+    """Add to an element of a per-lane array and return its value before."""
+    before = lane_row[index]
+    lane_row[index] = before + amount
+    return before
+
+
+def smaller(first: float, second: float) -> float:
+    """Stands in for min, so that every back end passes over a NaN in second place, as Python does."""
+    return second if second < first else first
+
+
+def larger(first: float, second: float) -> float:
+    """Stands in for max."""
+    return second if second > first else first
+
+
+def clamp(x: Any, low: Any, high: Any) -> Any:
+    """NaN gives low."""
+    return min(high, max(low, x))
+
+
+def known_or(x: float, substitute: float) -> float:
+    return x if x == x else substitute
+
+
+@dataclass(frozen=True)
+class Vector:
+    x: float
+    y: float
+    z: float
+
+    def __add__(self, other: Vector) -> Vector:
+        return Vector(self.x + other.x, self.y + other.y, self.z + other.z)
+
+    def __sub__(self, other: Vector) -> Vector:
+        return Vector(self.x - other.x, self.y - other.y, self.z - other.z)
+
+    def __mul__(self, factor: float) -> Vector:
+        return Vector(self.x * factor, self.y * factor, self.z * factor)
+
+    def scaled(self, factors: Vector) -> Vector:
+        return Vector(self.x * factors.x, self.y * factors.y, self.z * factors.z)
+
+    def dot(self, other: Vector) -> float:
+        return self.x * other.x + self.y * other.y + self.z * other.z
+
+
+@dataclass(frozen=True)
+class Affine:
+    """A 3 x 4 matrix held in an array, so that it can change between replays of a recording."""
+
+    matrix: Array
+
+    def turn(self, v: Vector) -> Vector:
+        return Vector(self._row(0, v), self._row(4, v), self._row(8, v))
+
+    def apply(self, point: Vector) -> Vector:
+        return self.turn(point) + Vector(self.matrix[3], self.matrix[7], self.matrix[11])
+
+    def _row(self, first: int, v: Vector) -> float:
+        return self.matrix[first] * v.x + self.matrix[first + 1] * v.y + self.matrix[first + 2] * v.z

@@ -1,0 +1,49 @@
+"""A list of indices that kernels append to and loop over, whose length never leaves the device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from usdx_logic.compute.language import PER_LANE, Array, accumulate
+
+if TYPE_CHECKING:
+    from usdx_logic.compute.device import Device
+
+
+@dataclass(frozen=True)
+class IndexList:
+    """Each lane appends to, and loops over, a row of its own. An index that does not fit sets `overflowed`."""
+
+    items: Array = field(metadata=PER_LANE)
+    length: Array = field(metadata=PER_LANE)
+    capacity: int
+    overflowed: Array
+
+    @staticmethod
+    def empty(device: Device, capacity: int, overflowed: Array) -> IndexList:
+        items = device.xp.empty((device.lanes, capacity), np.int32)
+        return IndexList(items, device.counters(np.int32), capacity, overflowed)
+
+    def push(self, index: int) -> None:
+        slot = accumulate(self.length, 0, 1)
+        if slot < self.capacity:
+            self.items[slot] = index
+        else:
+            self.overflowed[0] = 1
+
+    def clear(self) -> None:
+        self.length[0] = 0
+
+    def fill(self, device: Device, indices: Array) -> None:
+        """From the host: deal the indices out to the lanes, in order."""
+        for lane, (start, stop) in enumerate(device.shares(len(indices))):
+            self.items[lane, : stop - start] = indices[start:stop]
+            self.length[lane, 0] = stop - start
+
+    def contents(self, device: Device) -> Array:
+        """From the host: every lane's indices, as one array on the device."""
+        lengths = device.download(self.length)[:, 0]
+        return device.xp.concatenate([row[:length] for row, length in zip(self.items, lengths, strict=True)])

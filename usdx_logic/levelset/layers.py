@@ -1,0 +1,146 @@
+"""One iteration of Whitaker's sparse field, as kernels.
+
+phi is negative inside and counts voxels. Its size alone says which layer a voxel is in: the active layer up to 0.5,
+the two first layers up to 1.5, the two second layers up to 2.5, and FAR beyond. No kernel's result depends on a value
+that the same launch changes, so any order of voxels, and any number of threads, gives the same bits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from usdx_logic.compute import Array, IndexList
+from usdx_logic.compute.language import PER_LANE, clamp, exchange
+from usdx_logic.levelset.lattice import Lattice
+from usdx_logic.levelset.site import site_at
+
+if TYPE_CHECKING:
+    from usdx_logic.levelset.speed import Term
+
+ACTIVE, FIRST, SECOND, FAR = 0.5, 1.5, 2.5, 3.0
+_HAIR = 1e-6  # keeps a rounded value off the edge of its layer
+_LONGEST_STEP = 0.9  # of phi. Half a voxel along a diagonal is 0.87; beyond 1, the front would skip a layer.
+
+
+@dataclass(frozen=True)
+class Field:
+    lattice: Lattice
+    image: Array
+    phi: Array
+    proposed: Array  # the next phi of active voxels, and 0 elsewhere
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The five layers. Those at the same depth inside and outside share a list."""
+
+    active: IndexList
+    first: IndexList
+    second: IndexList
+
+    def clear(self) -> None:
+        self.active.clear()
+        self.first.clear()
+        self.second.clear()
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Each lane's count of iterations (element 0), and whether it has halted (element 1)."""
+
+    state: Array = field(metadata=PER_LANE)
+
+
+def propose(voxel: int, field: Field, term: Term, time_step: float) -> None:
+    site = site_at(voxel, field.phi, field.lattice)
+    speed = term.speed(field, site)
+    change = time_step * speed * site.upwind_slope(field.lattice, 1.0 if speed > 0.0 else -1.0)
+    field.proposed[voxel] = site.phi - clamp(change, -_LONGEST_STEP, _LONGEST_STEP)
+
+
+def advance(voxel: int, field: Field, now: Layers, after: Layers) -> None:
+    """Take the proposed value. A voxel that leaves the active layer hands the front to its neighbours."""
+    value = field.proposed[voxel]
+    side = _side(value)
+    if side * value > ACTIVE and _lowest_neighbour(field.proposed, field.lattice, voxel, side) < -ACTIVE:
+        value = side * ACTIVE  # two neighbours that left in opposite directions would tear the front
+    field.phi[voxel] = value
+    if side * value <= ACTIVE:
+        after.active.push(voxel)
+        return
+    now.first.push(voxel)
+    for direction in range(6):
+        neighbour = field.lattice.neighbour(voxel, direction)
+        if side * field.phi[neighbour] < -ACTIVE:
+            _activate(neighbour, field, -side, now, after)
+
+
+def follow_first(voxel: int, field: Field, now: Layers, after: Layers) -> None:
+    value = field.phi[voxel]
+    if abs(value) > ACTIVE:
+        field.proposed[voxel] = 0.0
+        side = _side(value)
+        nearest = _lowest_neighbour(field.phi, field.lattice, voxel, side)
+        if nearest <= ACTIVE:
+            field.phi[voxel] = side * max(nearest + 1.0, ACTIVE + _HAIR)
+            after.first.push(voxel)
+        else:
+            field.phi[voxel] = side * SECOND
+            now.second.push(voxel)
+
+
+def follow_second(voxel: int, field: Field, after: Layers) -> None:
+    value = field.phi[voxel]
+    if abs(value) > FIRST:
+        side = _side(value)
+        nearest = _lowest_neighbour(field.phi, field.lattice, voxel, side)
+        if nearest <= FIRST:
+            field.phi[voxel] = side * (nearest + 1.0)
+            after.second.push(voxel)
+        else:
+            field.phi[voxel] = side * FAR
+
+
+def finish(lane: int, now: Layers, after: Layers, clock: Clock) -> None:
+    """If a list overflowed, empty them all, which makes the iterations that are already queued do nothing."""
+    now.clear()
+    clock.state[0] += 1 - clock.state[1]
+    if now.active.overflowed[0]:
+        after.clear()
+        clock.state[1] = 1
+
+
+def _activate(voxel: int, field: Field, side: float, now: Layers, after: Layers) -> None:
+    """Pull a voxel into the active layer, and the layers behind it along. Of rival threads, the exchange picks one."""
+    value = side * (_lowest_neighbour(field.proposed, field.lattice, voxel, side) + 1.0)
+    if abs(exchange(field.phi, voxel, value)) > ACTIVE:
+        after.active.push(voxel)
+        for direction in range(6):
+            neighbour = field.lattice.neighbour(voxel, direction)
+            if _claim(neighbour, field.phi, side, FIRST):
+                now.first.push(neighbour)
+                _extend_second(neighbour, field, side, now)
+
+
+def _extend_second(voxel: int, field: Field, side: float, now: Layers) -> None:
+    for direction in range(6):
+        neighbour = field.lattice.neighbour(voxel, direction)
+        if _claim(neighbour, field.phi, side, SECOND):
+            now.second.push(neighbour)
+
+
+def _claim(voxel: int, phi: Array, side: float, layer: float) -> bool:
+    return abs(phi[voxel]) > layer and abs(exchange(phi, voxel, side * layer)) > layer
+
+
+def _lowest_neighbour(values: Array, lattice: Lattice, voxel: int, side: float) -> float:
+    """The least of side * values over the six neighbours."""
+    lowest = FAR
+    for direction in range(6):
+        lowest = min(lowest, side * values[lattice.neighbour(voxel, direction)])
+    return lowest
+
+
+def _side(value: float) -> float:
+    return -1.0 if value < 0.0 else 1.0

@@ -1,0 +1,104 @@
+"""The front's geometry at one active voxel, by finite differences in mm. All of this runs in kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from usdx_logic.compute import Array, Vector
+from usdx_logic.compute.language import known_or, sqrt
+from usdx_logic.levelset.lattice import Lattice
+
+_FLAT = 0.01  # below this share of the least squared slope, a gradient has no direction
+
+
+class GreyRule(Protocol):
+    def speed_at_grey(self, grey: float) -> float: ...
+
+
+@dataclass(frozen=True)
+class Axis:
+    """phi along one axis: its one-sided differences, and the neighbour that lies toward the front."""
+
+    backward: float
+    forward: float
+    toward_front: int
+    drop: float
+
+    def central(self) -> float:
+        return 0.5 * (self.backward + self.forward)
+
+    def upwind(self, heading: float) -> float:
+        """Godunov's choice of difference, for a front that moves outward (heading 1) or inward (-1)."""
+        return max(0.0, max(heading * self.backward, -heading * self.forward))
+
+
+@dataclass(frozen=True)
+class Site:
+    voxel: int
+    phi: float
+    i: Axis
+    j: Axis
+    k: Axis
+    normal: Vector  # outward, in mm along I, J and K
+    curvature: float  # the sum of the principal curvatures, per mm: 2 / r on a ball
+
+    def upwind_slope(self, lattice: Lattice, heading: float) -> float:
+        """Floored, because phi has no upwind side on a structure one voxel thick, which must still grow."""
+        slope = Vector(self.i.upwind(heading), self.j.upwind(heading), self.k.upwind(heading)).scaled(lattice.per_mm)
+        return max(lattice.least_slope, sqrt(slope.dot(slope)))
+
+    def position(self, lattice: Lattice) -> Vector:
+        """The nearest point of the front, in voxel indices."""
+        gradient = Vector(self.i.central(), self.j.central(), self.k.central())
+        return lattice.indices(self.voxel) - gradient * (self.phi / max(1.0, gradient.dot(gradient)))
+
+    def speed_on_front(self, image: Array, rule: GreyRule) -> float:
+        """The rule's speed, interpolated to the front itself; taken at the voxel, it would make the front chatter."""
+        here = rule.speed_at_grey(image[self.voxel])
+        change = (
+            self.i.drop * (rule.speed_at_grey(image[self.i.toward_front]) - here)
+            + self.j.drop * (rule.speed_at_grey(image[self.j.toward_front]) - here)
+            + self.k.drop * (rule.speed_at_grey(image[self.k.toward_front]) - here)
+        )
+        drops = Vector(self.i.drop, self.j.drop, self.k.drop)
+        return here + abs(self.phi) * change / max(1.0, drops.dot(drops))
+
+
+def site_at(voxel: int, phi: Array, lattice: Lattice) -> Site:
+    i = _axis(voxel, phi, lattice.stride_i)
+    j = _axis(voxel, phi, lattice.stride_j)
+    k = _axis(voxel, phi, lattice.stride_k)
+    per_mm = lattice.per_mm
+    first = Vector(i.central(), j.central(), k.central()).scaled(per_mm)
+    second = (
+        Vector(i.forward - i.backward, j.forward - j.backward, k.forward - k.backward).scaled(per_mm).scaled(per_mm)
+    )
+    mixed = Vector(
+        _mixed(voxel, phi, lattice.stride_j, lattice.stride_k) * per_mm.y * per_mm.z,
+        _mixed(voxel, phi, lattice.stride_i, lattice.stride_k) * per_mm.x * per_mm.z,
+        _mixed(voxel, phi, lattice.stride_i, lattice.stride_j) * per_mm.x * per_mm.y,
+    )
+    along_gradient = second.dot(first.scaled(first)) + 2.0 * mixed.dot(
+        Vector(first.y * first.z, first.x * first.z, first.x * first.y)
+    )
+    per_slope = 1.0 / sqrt(first.dot(first) + _FLAT * lattice.least_slope * lattice.least_slope)
+    bending = second.x + second.y + second.z - along_gradient * per_slope * per_slope
+    return Site(voxel, phi[voxel], i, j, k, first * per_slope, bending * min(per_slope, 1.0 / lattice.least_slope))
+
+
+def _axis(voxel: int, phi: Array, stride: int) -> Axis:
+    here = phi[voxel]
+    backward = known_or(here - phi[voxel - stride], 0.0)
+    forward = known_or(phi[voxel + stride] - here, 0.0)
+    side = -1.0 if here < 0.0 else 1.0
+    drop_back = side * backward
+    drop_ahead = -side * forward
+    toward_front = voxel - stride if drop_back > drop_ahead else voxel + stride
+    return Axis(backward, forward, toward_front, max(0.0, max(drop_back, drop_ahead)))
+
+
+def _mixed(voxel: int, phi: Array, one: int, other: int) -> float:
+    ahead = phi[voxel + one + other] - phi[voxel + one - other]
+    behind = phi[voxel - one + other] - phi[voxel - one - other]
+    return known_or(0.25 * (ahead - behind), 0.0)

@@ -1,0 +1,130 @@
+"""Evolve a surface until it settles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from usdx_logic.compute import Array, Device, choose_device
+from usdx_logic.errors import UsdxError
+from usdx_logic.image import Image
+from usdx_logic.levelset.front import Front
+from usdx_logic.levelset.lattice import Lattice
+from usdx_logic.levelset.speed import Speed
+from usdx_logic.levelset.speeds.curvature import Curvature
+from usdx_logic.progress import Progress
+
+_DEFAULT_SMOOTHING_VOXELS = 0.2
+_BATCH = 6  # iterations between looks at the front. Even, so that a voxel that swings to and fro counts as still.
+_STIRRING_VOXELS = 0.1
+_RUNNING_VOXELS = 1.5
+
+
+@dataclass(frozen=True)
+class Evolution:
+    """phi is negative inside and counts voxels, up to 3, from the front."""
+
+    mask: np.ndarray
+    phi: np.ndarray
+    iterations: int
+    converged: bool
+    device: str
+
+
+def evolve(
+    image: Image,
+    initial: np.ndarray,
+    speed: Speed,
+    *,
+    smoothing_mm: float | None = None,
+    time_step: float | None = None,
+    max_iterations: int = 2000,
+    tolerance: float = 0.005,
+    device: str | Device = "auto",
+    progress: Progress | None = None,
+) -> Evolution:
+    """Move a surface over a 2D or 3D image by Whitaker's sparse-field level set (IJCV 29(3), 1998).
+
+    initial: a mask of the image's shape; or a float array that is negative inside and positive outside.
+    speed: for example Threshold(100, 200), or DarkerInside(8) + 0.2 * EllipsoidPrior(). NaN voxels do not push.
+    smoothing_mm: the weight of curvature; a fifth of a voxel by default. A tube whose radius is below it cannot grow.
+    time_step: the mm that a speed of 1 covers in an iteration; by default the longest stable step.
+    tolerance: the share of the front that may still be stirring when it counts as settled. 0 never stops early.
+    """
+    device = choose_device(device)
+    initial = _starting_shape(image, initial)
+    if smoothing_mm is None:
+        smoothing_mm = _DEFAULT_SMOOTHING_VOXELS * image.spacing_mm[image.size_ijk > 1].min()
+    if not 0 <= smoothing_mm < np.inf or not (time_step is None or 0 < time_step < np.inf):
+        raise UsdxError("The smoothing must be 0 mm or more, and the time step above 0.")
+
+    front = Front(device, device.xp.asarray(image.array), image.spacing_mm, device.xp.asarray(initial))
+    converged = settle(
+        front,
+        speed + smoothing_mm * Curvature(),
+        grid=image,
+        time_step=time_step,
+        max_iterations=max_iterations,
+        tolerance=tolerance,
+        progress=progress or Progress(),
+    )
+    phi = front.lattice.interior(device.download(front.field.phi))
+    return Evolution(phi < 0, phi, front.iterations, converged, device.description)
+
+
+def settle(
+    front: Front,
+    speed: Speed,
+    *,
+    grid: Image,
+    time_step: float | None = None,
+    max_iterations: int,
+    tolerance: float,
+    progress: Progress,
+) -> bool:
+    """Advance the front until it is still, and say whether it got there. `grid` places the previews."""
+    term = speed.bind(front)
+    time_step = time_step or cfl_time_step(speed, front.lattice)
+    calm = 0.0
+    while front.iterations < max_iterations and len(front.active):
+        progress.update(max(calm, front.iterations / max_iterations), "Evolving the surface")
+        watched = front.active
+        before = front.field.phi[watched]
+        front.advance(term, time_step, min(_BATCH, max_iterations - front.iterations))
+        term.between_batches(front)
+        progress.preview(lambda: grid.with_array(np.array(front.device.download(front.phi))))
+
+        stirring, running = _motion(front, watched, before)
+        if stirring < tolerance and not running:
+            return True
+        calm = max(calm, 0.9 * (1 - stirring) ** 4)
+    return not len(front.active)
+
+
+def cfl_time_step(speed: Speed, lattice: Lattice) -> float:
+    """The front moves at most half a voxel, and curvature, a diffusion, keeps within its own limit."""
+    advection = speed.top_speed * lattice.axes_per_mm.max()
+    diffusion = 2 * speed.smoothing_mm * np.sum(lattice.axes_per_mm**2)
+    return float(1 / (max(2 * advection, advection + diffusion) or 1))
+
+
+def _motion(front: Front, watched: Array, before: Array) -> tuple[float, bool]:
+    """The share of the front that moved; and whether any of it ran, as does the tip of a vessel too thin to count."""
+    xp = front.device.xp
+    moved = xp.abs(front.field.phi[watched] - before)
+    return int(xp.count_nonzero(moved > _STIRRING_VOXELS)) / len(moved), float(moved.max()) > _RUNNING_VOXELS
+
+
+def _starting_shape(image: Image, initial: np.ndarray) -> np.ndarray:
+    initial = np.asarray(initial)
+    if initial.squeeze().shape != image.array.squeeze().shape:
+        raise UsdxError(f"The starting mask has the shape {initial.shape}, but {image.name} has {image.array.shape}.")
+    if image.dimensions < 2:
+        raise UsdxError(f"{image.name} is a single row of voxels; a 2D or 3D image is needed.")
+    is_level = initial.dtype.kind == "f" and initial.min() < 0
+    shape = initial.astype(np.float32 if is_level else bool, copy=False).reshape(image.array.shape)
+    inside = np.count_nonzero(shape < 0 if is_level else shape)
+    if inside in (0, shape.size):
+        raise UsdxError(f"The starting mask {'fills the whole image' if inside else 'is empty'}, so it has no surface.")
+    return shape

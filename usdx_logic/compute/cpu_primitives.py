@@ -12,7 +12,8 @@ from numba import types
 from numba.extending import intrinsic
 
 inline = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-float, float64, int, sqrt = numba.float32, numba.float64, numba.int64, math.sqrt
+float, float64, int = numba.float32, numba.float64, numba.int64
+nan, sqrt, exp, log, sin, cos = math.nan, math.sqrt, math.exp, math.log, math.sin, math.cos
 
 
 @inline

@@ -1,5 +1,6 @@
 """Kernels on an NVIDIA GPU, compiled by cupyx.jit. A recording is a CUDA graph."""
 
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -14,7 +15,7 @@ _THREADS_PER_BLOCK = 128
 _MOST_BLOCKS = 4096  # threads stride over whatever is left
 
 _PRIMITIVES = """
-from cupy import abs, float32 as float, float64, int32 as int, sqrt
+from cupy import abs, cos, exp, float32 as float, float64, int32 as int, log, nan, sin, sqrt
 from cupyx import jit
 from cupyx.jit import atomic_add as accumulate, atomic_exch as exchange
 
@@ -85,4 +86,6 @@ class _Recording:
 def _raw_kernel(signature: Signature) -> Any:
     arguments = ", ".join(f"a{n}" for n in range(len(signature.kinds)))
     entry = _ENTRY.format(arguments=arguments, loop_stop=signature.loop_stop, loop_body=signature.loop_body)
-    return import_source("\n@jit.rawkernel(device=True)\n".join([_PRIMITIVES, *signature.functions]) + entry).entry
+    source = "\n@jit.rawkernel(device=True)\n".join([_PRIMITIVES, *signature.functions]) + entry
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # CuPy calls its compiler experimental
+        return import_source(source).entry

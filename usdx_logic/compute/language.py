@@ -16,17 +16,12 @@ Array = Any  # a NumPy or CuPy array on the host side; a flat run of its element
 PER_LANE = {"per_lane": True}  # field metadata: the array has a row for each lane, and a kernel sees its own row
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-PRIMITIVES: set[Callable[..., Any]] = {abs, float, int, range}
+PRIMITIVES: set[Callable[..., Any]] = {abs, float, int, range, math.cos, math.exp, math.log, math.sin, math.sqrt}
 
 
 def primitive(function: _Function) -> _Function:
     PRIMITIVES.add(function)
     return function
-
-
-@primitive
-def sqrt(x: float) -> float:
-    return math.sqrt(x)
 
 
 @primitive

@@ -18,6 +18,7 @@ from typing import Any
 from usdx_logic.compute.language import PRIMITIVES, larger, smaller
 
 _STAND_INS: dict[Any, Any] = {min: smaller, max: larger}
+_IN_LITERALS = ("float", "float64", "nan")
 _OPERATORS = {ast.Add: "__add__", ast.Sub: "__sub__", ast.Mult: "__mul__"}
 
 
@@ -150,7 +151,9 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Return(value)
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        return _call("float", node) if isinstance(node.value, float) else node
+        if not isinstance(node.value, float):
+            return node
+        return _call("float", node if node.value == node.value else ast.Name("nan"))
 
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self._locals:
@@ -197,7 +200,7 @@ class _Rewriter(ast.NodeTransformer):
         variables = _variables(value, name)
         for target, leaf in zip(_leaves(variables), _leaves(value), strict=True):
             # cupyx.jit would take a name that is given a literal for a constant.
-            is_literal = all(node.id in ("float", "float64") for node in ast.walk(leaf) if isinstance(node, ast.Name))
+            is_literal = all(node.id in _IN_LITERALS for node in ast.walk(leaf) if isinstance(node, ast.Name))
             self._lines.append(_assign(target, _call("variable", leaf) if is_literal else leaf))
         return variables
 

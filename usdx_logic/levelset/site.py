@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import sqrt
 from typing import Protocol
 
 from usdx_logic.compute import Array, Vector
-from usdx_logic.compute.language import known_or, sqrt
+from usdx_logic.compute.language import known_or
 from usdx_logic.levelset.lattice import Lattice
 
 _FLAT = 0.01  # below this share of the least squared slope, a gradient has no direction

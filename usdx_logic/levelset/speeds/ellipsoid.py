@@ -1,12 +1,12 @@
 """The ellipsoid prior (Galluzzo, equations 4.16 and 4.19)."""
 
 from dataclasses import dataclass
+from math import sqrt
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from usdx_logic.compute import Affine
-from usdx_logic.compute.language import sqrt
 from usdx_logic.errors import UsdxError
 from usdx_logic.levelset.front import Front
 from usdx_logic.levelset.layers import Field

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from usdx_logic.compute.language import clamp
 from usdx_logic.errors import UsdxError
 from usdx_logic.levelset.front import Front
 from usdx_logic.levelset.layers import Field
@@ -54,7 +55,7 @@ class _WindowTerm(Term):
             voxel = field.lattice.nearest_voxel(start + step * float(sample))
             grey = field.image[voxel]
             if grey == grey:
-                inside = 1.0 if field.phi[voxel] < 0.0 else 0.0
+                inside = clamp(0.5 - field.phi[voxel], 0.0, 1.0)  # the share of the voxel
                 total += grey
                 count += 1.0
                 inside_total += inside * grey

@@ -1,0 +1,34 @@
+"""The `usdx` command. Each file here adds one subcommand, and imports the numerics only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from usdx_logic import __version__
+from usdx_logic.cli import demo, levelset, lv
+from usdx_logic.errors import UsdxError
+
+_COMMANDS = (demo, lv, levelset)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsdxError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="usdx", description="Ultrasound diagnostics research. Not a medical device.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.register(commands)
+    try:
+        options = parser.parse_args(arguments)
+        options.run(options)
+    except UsdxError as error:
+        print(f"usdx: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,5 @@
+import sys
+
+from usdx_logic.cli import main
+
+sys.exit(main())

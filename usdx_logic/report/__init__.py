@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. Each job describes its result as a Section; page.py lays them out."""

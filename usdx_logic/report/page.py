@@ -1,0 +1,45 @@
+"""The page that every report shares."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+
+from usdx_logic import __version__
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    png: bytes
+
+    @property
+    def url(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Section:
+    """figures are (name, value with its unit); each inner list of pictures is one row on the page."""
+
+    title: str
+    figures: Sequence[tuple[str, str]]
+    warnings: Sequence[str] = field(default_factory=list)
+    pictures: Sequence[Sequence[Picture]] = field(default_factory=list)
+    tables: Sequence[Table] = field(default_factory=list)
+    notes: Sequence[str] = field(default_factory=list)
+
+
+def write_report(path: Path, sections: Sequence[Section]) -> None:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    page = templates.get_template("page.html").render(sections=sections, version=__version__)
+    path.write_text(page, encoding="utf-8")

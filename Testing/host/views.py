@@ -1,0 +1,170 @@
+"""Slicer's four-up layout, drawn off screen by its own displayable managers, with a mouse to work in it."""
+
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import slicer
+import vtk
+from PIL import Image, ImageQt
+from vtk.util.numpy_support import vtk_to_numpy
+
+SIDE_PIXELS = 380
+PANEL_PIXELS = 420
+
+
+class View:
+    """What slice views and the 3D view share."""
+
+    def __init__(self):
+        self.renderer = vtk.vtkRenderer()
+        self.window = vtk.vtkRenderWindow()
+        self.window.OffScreenRenderingOn()
+        self.window.SetMultiSamples(0)
+        self.window.SetSize(SIDE_PIXELS, SIDE_PIXELS)
+        self.window.AddRenderer(self.renderer)
+        self.interactor = vtk.vtkGenericRenderWindowInteractor()
+        self.interactor.SetInteractorStyle(vtk.vtkInteractorStyleUser())
+        self.interactor.SetRenderWindow(self.window)
+
+    def display(self, view_node, factory, manager_names):
+        factory.SetMRMLApplicationLogic(slicer.app.applicationLogic())
+        for name in manager_names:
+            if not factory.IsDisplayableManagerRegistered(name):
+                factory.RegisterDisplayableManager(name)
+        self.managers = slicer.vtkMRMLDisplayableManagerGroup()
+        self.managers.Initialize(factory, self.renderer)
+        self.managers.SetMRMLDisplayableNode(view_node)
+
+    def picture(self) -> np.ndarray:
+        """RGB, with the top row first."""
+        self.window.Render()
+        camera = vtk.vtkWindowToImageFilter()
+        camera.SetInput(self.window)
+        camera.ReadFrontBufferOff()
+        camera.Update()
+        pixels = vtk_to_numpy(camera.GetOutput().GetPointData().GetScalars())
+        return pixels.reshape(SIDE_PIXELS, SIDE_PIXELS, 3)[::-1].copy()
+
+
+class SliceView(View):
+    MANAGERS = (
+        "vtkMRMLModelSliceDisplayableManager",
+        "vtkMRMLSegmentationsDisplayableManager2D",
+        "vtkMRMLMarkupsDisplayableManager",
+    )
+
+    def __init__(self, name: str, orientation: str):
+        super().__init__()
+        application = slicer.app.applicationLogic()
+        self.orientation = orientation
+        self.logic = slicer.vtkMRMLSliceLogic()
+        self.logic.SetMRMLApplicationLogic(application)
+        self.logic.SetMRMLScene(slicer.mrmlScene)
+        self.node = self.logic.AddSliceNode(name)
+        application.GetSliceLogics().AddItem(self.logic)
+
+        # The image goes in before the managers' actors, or their translucent fills would blend with black.
+        self.image = vtk.vtkActor2D(mapper=vtk.vtkImageMapper(color_window=255, color_level=127.5))
+        self.image.GetProperty().SetDisplayLocationToBackground()
+        self.renderer.AddViewProp(self.image)
+        self.renderer.GetActiveCamera().ParallelProjectionOn()
+        self.display(self.node, slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance(), self.MANAGERS)
+
+        self.mouse = slicer.vtkMRMLSliceViewInteractorStyle()
+        self.mouse.SetSliceLogic(self.logic)
+        self.mouse.SetDisplayableManagers(self.managers)
+        self.mouse.SetInteractor(self.interactor)
+
+    def lay_out(self):
+        """Closing a scene resets the slice node, so this is needed after each."""
+        self.node.SetOrientation(self.orientation)
+        self.logic.ResizeSliceNode(SIDE_PIXELS, SIDE_PIXELS)
+
+    def picture(self) -> np.ndarray:
+        layers = self.logic.GetImageDataConnection()
+        self.image.GetMapper().SetInputConnection(layers)
+        self.image.SetVisibility(layers is not None)
+        return super().picture()
+
+    def click(self, ras):
+        self.drag(ras, ras)
+
+    def drag(self, from_ras, to_ras):
+        self.picture()  # Markups can be picked only once they have been drawn.
+        self._send(from_ras, "MouseMoveEvent", "LeftButtonPressEvent")
+        self._send(to_ras, "MouseMoveEvent", "LeftButtonReleaseEvent")
+
+    def _send(self, ras, *events):
+        x, y, *_ = np.linalg.solve(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS()), [*ras, 1])
+        self.interactor.SetEventInformation(round(x), round(y))
+        for event in events:
+            self.interactor.InvokeEvent(event)
+
+
+class ThreeDView(View):
+    MANAGERS = (
+        "vtkMRMLModelDisplayableManager",
+        "vtkMRMLSegmentationsDisplayableManager3D",
+        "vtkMRMLMarkupsDisplayableManager",
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.renderer.SetBackground(0.76, 0.76, 0.91)
+        self.renderer.GetActiveCamera().SetPosition(0, 500, 0)
+        self.renderer.GetActiveCamera().SetViewUp(0, 0, 1)
+        node = slicer.vtkMRMLViewNode()
+        node.SetLayoutName("1")
+        factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
+        self.display(slicer.mrmlScene.AddNode(node), factory, self.MANAGERS)
+
+    def picture(self) -> np.ndarray:
+        self.renderer.ResetCamera()
+        return super().picture()
+
+
+class FourUp:
+    """Stands in for the layout manager."""
+
+    def __init__(self):
+        orientations = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
+        self.slices = {name: SliceView(name, orientation) for name, orientation in orientations.items()}
+        self.three_d = ThreeDView()
+
+    def mrmlSliceLogics(self):
+        return slicer.app.applicationLogic().GetSliceLogics()
+
+    def resetThreeDViews(self):
+        self.three_d.renderer.ResetCamera()
+
+    def picture(self) -> np.ndarray:
+        red, green, yellow = (view.picture() for view in self.slices.values())
+        return np.vstack([np.hstack([red, self.three_d.picture()]), np.hstack([green, yellow])])
+
+
+_four_up = cache(FourUp)  # View nodes are singletons that outlive every scene, so the views are made once.
+
+
+@contextmanager
+def open_views():
+    layout = _four_up()
+    for view in layout.slices.values():
+        view.lay_out()
+    slicer.app.setLayoutManager(layout)
+    try:
+        yield layout
+    finally:
+        slicer.app.setLayoutManager(None)
+
+
+def save_window(panel_frame, views: FourUp, path: Path) -> None:
+    """The panel on the left and the views on the right, as on the desktop."""
+    panel_frame.resize(PANEL_PIXELS, 2 * SIDE_PIXELS)
+    slicer.app.processEvents()
+    left, right = ImageQt.fromqpixmap(panel_frame.grab()), Image.fromarray(views.picture())
+    window = Image.new("RGB", (left.width + right.width, left.height))
+    window.paste(left)
+    window.paste(right, (left.width, 0))
+    window.save(path, optimize=True)

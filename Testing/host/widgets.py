@@ -1,0 +1,107 @@
+"""Stand-ins for the Slicer and CTK widgets that the panels use. Each public name also exists on the real widget."""
+
+from PySide6.QtCore import Property, Qt, Signal
+from PySide6.QtUiTools import QUiLoader as StockLoader
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QToolButton, QWidget
+
+
+def stored_property(kind, name: str, default) -> Property:
+    """A Qt property that a .ui file can set."""
+    key = f"_{name}"
+    return Property(kind, lambda self: getattr(self, key, default), lambda self, value: setattr(self, key, value))
+
+
+class qMRMLWidget(QWidget):
+    mrmlSceneChanged = Signal(object)
+
+    def setMRMLScene(self, scene):
+        self.mrmlSceneChanged.emit(scene)
+
+
+class qMRMLNodeComboBox(QWidget):
+    """As in Slicer, deleting the current node selects its neighbour, and signals that like any other choice."""
+
+    currentNodeIDChanged = Signal(str)
+    nodeTypes = stored_property("QStringList", "nodeTypes", [])
+    showChildNodeTypes = stored_property(bool, "showChildNodeTypes", True)
+    noneEnabled = stored_property(bool, "noneEnabled", False)
+    noneDisplay = stored_property(str, "noneDisplay", "None")
+    addEnabled = stored_property(bool, "addEnabled", True)
+    removeEnabled = stored_property(bool, "removeEnabled", True)
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._scene = None
+        self._box = QComboBox()
+        self._box.setSizeAdjustPolicy(QComboBox.AdjustToMinimumContentsLengthWithIcon)
+        self._box.currentIndexChanged.connect(lambda: self.currentNodeIDChanged.emit(self._box.currentData or ""))
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._box)
+
+    def setMRMLScene(self, scene):
+        self._scene = scene
+        if self.noneEnabled:
+            self._box.addItem(self.noneDisplay, "")
+        self._list_nodes()
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
+            scene.AddObserver(event, self._list_nodes)
+
+    def currentNode(self):
+        return self._scene.GetNodeByID(self._box.currentData or "")
+
+    def setCurrentNode(self, node):
+        self._box.setCurrentIndex(self._box.findData(node.GetID() if node else ""))
+
+    def _list_nodes(self, *_):
+        names = {node.GetID(): node.GetName() for node in self._scene.GetNodes() if self._accepts(node)}
+        for row in reversed(range(self.noneEnabled, self._box.count)):
+            if self._box.itemData(row) not in names:
+                self._box.removeItem(row)
+        for node_id, name in names.items():
+            if self._box.findData(node_id) < 0:
+                self._box.addItem(name, node_id)
+            self._box.setItemText(self._box.findData(node_id), name)
+
+    def _accepts(self, node) -> bool:
+        is_a = node.IsA if self.showChildNodeTypes else node.GetClassName().__eq__
+        return any(map(is_a, self.nodeTypes)) and not node.GetHideFromEditors()
+
+
+class ctkCollapsibleButton(QWidget):
+    """A title bar above its contents, which are clipped away while it is collapsed."""
+
+    _BAR_HEIGHT = 26
+    _NO_LIMIT = 2**24 - 1
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._bar = QToolButton(self)
+        self._bar.setToolButtonStyle(Qt.ToolButtonTextBesideIcon)
+        self._bar.clicked.connect(lambda: self._collapse(not self._collapsed))
+        self.setContentsMargins(0, self._BAR_HEIGHT, 0, 0)
+        self._collapse(False)
+
+    def resizeEvent(self, event):
+        self._bar.resize(event.size().width(), self._BAR_HEIGHT)
+
+    def _collapse(self, collapsed):
+        self._collapsed = collapsed
+        self._bar.setArrowType(Qt.RightArrow if collapsed else Qt.DownArrow)
+        self.setMinimumHeight(self._BAR_HEIGHT if collapsed else 0)
+        self.setMaximumHeight(self._BAR_HEIGHT if collapsed else self._NO_LIMIT)
+
+    text = Property(str, lambda self: self._bar.text, lambda self, text: self._bar.setText(text))
+    collapsed = Property(bool, lambda self: self._collapsed, _collapse)
+
+
+STAND_INS = {kind.__name__: kind for kind in (qMRMLWidget, qMRMLNodeComboBox, ctkCollapsibleButton)}
+
+
+class QUiLoader(StockLoader):
+    def createWidget(self, kind, parent=None, name=""):
+        if kind in self.availableWidgets():
+            return super().createWidget(kind, parent, name)
+        widget = STAND_INS[kind](parent)
+        widget.setObjectName(name)
+        return widget

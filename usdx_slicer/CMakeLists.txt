@@ -1,0 +1,1 @@
+usdx_ship_folder(WITH_SUBDIR)

@@ -1,0 +1,43 @@
+"""One way to read, set and listen to each kind of widget that holds a setting."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import qt
+
+
+class Control(NamedTuple):
+    changed: Any  # a signal
+    read: Callable[[], Any]
+    write: Callable[[Any], None]
+
+
+def controlFor(widget: qt.QWidget) -> Control:
+    match widget.className():
+        case "qMRMLNodeComboBox":
+            return Control(widget.currentNodeIDChanged, widget.currentNode, widget.setCurrentNode)
+        case "QComboBox":
+            return Control(
+                widget.currentIndexChanged,
+                lambda: widget.itemData(widget.currentIndex),
+                lambda value: widget.setCurrentIndex(widget.findData(value)),
+            )
+        case "QSpinBox" | "QDoubleSpinBox":
+            return Control(widget.valueChanged, lambda: widget.value, widget.setValue)
+        case "QCheckBox":
+            return Control(widget.toggled, lambda: widget.checked, widget.setChecked)
+        case kind:
+            raise TypeError(f"A {kind} cannot hold a setting")
+
+
+def setChoices(comboBox: qt.QComboBox, labels: Mapping[Any, str]) -> None:
+    """The keys are what a setting stores, so they stay the same in every language."""
+    comboBox.clear()
+    for value, label in labels.items():
+        comboBox.addItem(label, value)
+
+
+def showText(label: qt.QLabel, text: str) -> None:
+    """An empty label takes no room."""
+    label.text = text
+    label.visible = bool(text)

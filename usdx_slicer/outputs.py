@@ -1,0 +1,52 @@
+"""Which nodes in the scene are results of ours, and of what. The marks are saved with the scene."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import slicer
+from slicer.i18n import tr as _
+
+_ROLE = "USDx.Role"
+_NAME = "USDx.Name"
+_SOURCE = "USDxSource"
+_SOURCE_COUNT = "USDx.SourceCount"
+
+
+def addOutput(className: str, name: str, role: str, sources: Sequence[slicer.vtkMRMLNode]) -> slicer.vtkMRMLNode:
+    """role, such as "LVLevelSet.Ventricle", tells apart the results that come from the same sources."""
+    node = slicer.mrmlScene.AddNewNodeByClass(className, name)
+    node.SetAttribute(_ROLE, role)
+    node.SetAttribute(_NAME, name)
+    setSources(node, sources)
+    return node
+
+
+def findOutput(role: str, source: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:
+    """The result that a rerun replaces. One that was renamed or cloned belongs to the user, and is not found."""
+    for node in slicer.mrmlScene.GetNodes():
+        isOurs = node.GetAttribute(_ROLE) == role and node.GetAttribute(_NAME) == node.GetName()
+        if isOurs and source in sourcesOf(node):
+            return node
+    return None
+
+
+def setAside(node: slicer.vtkMRMLNode) -> None:
+    """Hand a result over to the user, who has worked on it."""
+    node.SetName(slicer.mrmlScene.GenerateUniqueName(_("{name} (edited)").format(name=node.GetName())))
+
+
+def setSources(node: slicer.vtkMRMLNode, sources: Sequence[slicer.vtkMRMLNode]) -> None:
+    node.RemoveNodeReferenceIDs(_SOURCE)
+    for source in sources:
+        node.AddNodeReferenceID(_SOURCE, source.GetID())
+    node.SetAttribute(_SOURCE_COUNT, str(len(sources)))
+
+
+def comesFrom(node: slicer.vtkMRMLNode, sources: Sequence[slicer.vtkMRMLNode]) -> bool:
+    """From exactly these, in whatever order. The count reveals a source that has since been deleted."""
+    return set(sourcesOf(node)) == set(sources) and node.GetAttribute(_SOURCE_COUNT) == str(len(sources))
+
+
+def sourcesOf(node: slicer.vtkMRMLNode) -> list[slicer.vtkMRMLNode]:
+    return [node.GetNthNodeReference(_SOURCE, n) for n in range(node.GetNumberOfNodeReferences(_SOURCE))]

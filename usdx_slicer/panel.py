@@ -1,0 +1,194 @@
+"""What every USDx panel does: mirror its parameter node, run one job at a time, and show how it went."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
+from slicer.util import VTKObservationMixin
+
+from usdx_logic import Cancelled, ScaleError, UsdxError
+from usdx_slicer.controls import Control, controlFor, showText
+from usdx_slicer.jobs import Job, JobRunner
+from usdx_slicer.tables import Summary
+
+
+class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
+    """The form, Resources/UI/<module>.ui, has these widgets besides the module's own:
+
+    applyButton, progressBar, statusLabel, resultLabel, warningsLabel and deviceLabel.
+    """
+
+    def __init__(self, parent: qt.QWidget | None = None) -> None:
+        # Slicer's base class calls setup() at once when there is no parent, so it comes last.
+        VTKObservationMixin.__init__(self)
+        self.parameters: Any = None  # None while a scene is loading or closing
+        self._controls: dict[str, Control] = {}
+        self._isRefreshing = False
+        self.runner = JobRunner(self._onProgress, self._onEnd)
+        self._status = ""
+        ScriptedLoadableModuleWidget.__init__(self, parent)
+
+    # What a module supplies
+
+    def setupControls(self) -> None:
+        """Set self.logic, which has a parameters() method, then bind and connect the form's widgets."""
+        raise NotImplementedError
+
+    def updateControls(self) -> None:
+        """Bring whatever is not bound into line with the parameters."""
+        raise NotImplementedError
+
+    def missingInput(self) -> str:
+        """Why Apply is disabled, or nothing."""
+        raise NotImplementedError
+
+    def createJob(self) -> Job:
+        raise NotImplementedError
+
+    def resultTable(self) -> slicer.vtkMRMLTableNode | None:
+        """The measurements of the inputs that are chosen now."""
+        raise NotImplementedError
+
+    def askForSpacing(self) -> None:
+        raise NotImplementedError
+
+    # What Slicer calls
+
+    def setup(self) -> None:
+        ScriptedLoadableModuleWidget.setup(self)
+        form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
+        self.layout.addWidget(form)
+        self.ui = slicer.util.childWidgetVariables(form)
+        for selector in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
+            selector.setMRMLScene(slicer.mrmlScene)
+        self.ui.applyButton.clicked.connect(self._onApplyButton)
+        self.setupControls()
+
+        # Loading and closing are batches. What the selectors do during one is not the user's choice.
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartBatchProcessEvent, self._releaseParameters)
+        self.addObserver(scene, scene.EndBatchProcessEvent, self._adoptParameters, priority=-1.0)
+        self.addObserver(scene, scene.NodeRemovedEvent, self.refresh, priority=-1.0)
+        self._adoptParameters()
+
+    def enter(self) -> None:
+        self.refresh()
+
+    def cleanup(self) -> None:
+        self._releaseParameters()
+        self.removeObservers()
+        self.runner.shutDown()
+
+    # Settings
+
+    def bind(self, **widgets: qt.QWidget) -> None:
+        """Keep each widget equal to the parameter of that name."""
+        for name, widget in widgets.items():
+            self._controls[name] = controlFor(widget)
+            self._controls[name].changed.connect(partial(self._onControlChanged, name))
+
+    def watch(self, nodes: Iterable[slicer.vtkMRMLNode], events: Iterable[int], callback: Callable) -> None:
+        """Have the callback follow these nodes in place of those that it followed before."""
+        self.removeObservers(callback)
+        for node in set(nodes):
+            for event in events:
+                self.addObserver(node, event, callback)
+
+    def onChosen(self, name: str) -> None:
+        """Called when the user has changed the parameter of this name."""
+
+    def refresh(self, *_event: object) -> None:
+        if self.parameters is None or self._isRefreshing:
+            return
+        self._isRefreshing = True
+        try:
+            self.updateControls()
+            for name, control in self._controls.items():
+                value = getattr(self.parameters, name)
+                if control.read() != value:  # Setting a spin box again would disturb typing in it.
+                    control.write(value)
+            self._showRunState()
+            self._showResult()
+        finally:
+            self._isRefreshing = False
+
+    def _onControlChanged(self, name: str, *_value: object) -> None:
+        if self.parameters is not None and not self._isRefreshing:
+            self._status = ""
+            setattr(self.parameters, name, self._controls[name].read())
+            self.onChosen(name)
+
+    def _adoptParameters(self, *_event: object) -> None:
+        self.parameters = self.logic.parameters()
+        self.watch([self.parameters.node], [vtk.vtkCommand.ModifiedEvent], self._onParametersModified)
+        self.refresh()
+
+    def _releaseParameters(self, *_event: object) -> None:
+        self.parameters = None
+        self._status = ""
+
+    def _onParametersModified(self, *_event: object) -> None:
+        self.refresh()
+
+    # Jobs
+
+    def start(self, createJob: Callable[[], Job]) -> None:
+        try:
+            self.runner.start(createJob())
+        except Exception as error:
+            self._onEnd(error)
+            return
+        self.ui.progressBar.value = 0
+        self.setStatus(_("Starting. The first run compiles the solver, which can take a minute."))
+
+    def setStatus(self, text: str) -> None:
+        self._status = text
+        self.refresh()
+
+    def _onApplyButton(self, *_checked: object) -> None:
+        if self.runner.isBusy:
+            self.runner.cancel()
+            self.setStatus(_("Cancelling..."))
+        else:
+            self.start(self.createJob)
+
+    def _onProgress(self, fraction: float, stage: str) -> None:
+        self.ui.progressBar.value = round(100 * fraction)
+        self._status = stage
+        showText(self.ui.statusLabel, stage)
+
+    def _onEnd(self, error: Exception | None) -> None:
+        match error:
+            case None:
+                self.setStatus("")
+            case Cancelled():
+                self.setStatus(_("Cancelled."))
+            case ScaleError():
+                self.setStatus(str(error))
+                self.askForSpacing()
+            case UsdxError():
+                self.setStatus(str(error))
+            case _:
+                self.setStatus(_("Failed: {error!r}. The details are in Slicer's log.").format(error=error))
+                raise error
+
+    def _showRunState(self) -> None:
+        missing = "" if self.runner.isBusy else self.missingInput()
+        self.ui.applyButton.text = _("Cancel") if self.runner.isBusy else _("Apply")
+        self.ui.applyButton.enabled = not missing
+        self.ui.progressBar.visible = self.runner.isBusy
+        showText(self.ui.statusLabel, "\n".join(filter(None, [self._status, missing])))
+
+    def _showResult(self) -> None:
+        table = self.resultTable()
+        summary = Summary.of(table) if table else Summary([], [], "")
+        showText(self.ui.resultLabel, "\n".join(map(str, summary.measurements)))
+        showText(self.ui.warningsLabel, "\n".join(f"\N{WARNING SIGN} {warning}" for warning in summary.warnings))
+        showText(self.ui.deviceLabel, summary.device)

@@ -1,0 +1,92 @@
+"""Volume nodes as Images, and the way back for whatever is found in them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import slicer
+import vtk
+from numpy.typing import ArrayLike
+from slicer.i18n import tr as _
+
+from usdx_logic import Image, UsdxError
+from usdx_logic.image import transform_points
+
+
+@dataclass(frozen=True)
+class VolumeInput:
+    """A copy of a volume node, which a worker thread may read while the scene changes.
+
+    Three spaces share its voxel grid. Local is the node's own, where results are stored so that they follow the
+    node's transform. World is what the views show. The image's space is the world, unless a spacing was stated.
+    """
+
+    node: slicer.vtkMRMLScalarVolumeNode
+    image: Image
+    ijkToLocal: np.ndarray
+    ijkToWorld: np.ndarray
+
+    @classmethod
+    def read(cls, node: slicer.vtkMRMLScalarVolumeNode, spacingMm: Sequence[float] | None = None) -> VolumeInput:
+        """spacingMm, along I, J and K, overrides the node's. A single slice needs only the first two."""
+        array = _greyVoxels(node).copy()
+        matrix = vtk.vtkMatrix4x4()
+        node.GetIJKToRASMatrix(matrix)
+        ijkToLocal = slicer.util.arrayFromVTKMatrix(matrix)
+        ijkToWorld = _localToWorld(node) @ ijkToLocal
+        image = Image(array, ijkToWorld, name=node.GetName())
+        if spacingMm is not None:
+            image = image.with_spacing(spacingMm[:2] if len(array) == 1 else spacingMm)
+        return cls(node, image, ijkToLocal, ijkToWorld)
+
+    @property
+    def imageToWorld(self) -> np.ndarray:
+        return self.ijkToWorld @ np.linalg.inv(self.image.ijk_to_ras)
+
+    def worldToIjk(self, points: ArrayLike) -> np.ndarray:
+        return transform_points(np.linalg.inv(self.ijkToWorld), points)
+
+    def worldToImage(self, points: ArrayLike) -> np.ndarray:
+        return self.image.to_ras(self.worldToIjk(points))
+
+    def imageToLocal(self, points: ArrayLike) -> np.ndarray:
+        return transform_points(self.ijkToLocal, self.image.to_ijk(points))
+
+    def scaleWarnings(self) -> list[str]:
+        """The node is never rescaled: whatever the user has already drawn on it would no longer fit."""
+        if np.allclose(self.image.ijk_to_ras, self.ijkToWorld):
+            return []
+        message = _(
+            "{name} was measured at the spacing given, {spacing} mm. The views, Segment Statistics and saved files "
+            "keep the volume's own spacing until you change it in the Volumes module."
+        )
+        steps = self.image.spacing_mm[self.image.size_ijk > 1]
+        return [message.format(name=self.image.name, spacing=" x ".join(f"{step:g}" for step in steps))]
+
+
+def addVolume(image: Image) -> slicer.vtkMRMLScalarVolumeNode:
+    return slicer.util.addVolumeFromArray(image.array, image.ijk_to_ras, image.name)
+
+
+def _greyVoxels(node: slicer.vtkMRMLNode) -> np.ndarray:
+    if not isinstance(node, slicer.vtkMRMLScalarVolumeNode):
+        raise UsdxError(_("A scalar volume node is needed, not {kind}.").format(kind=type(node).__name__))
+    voxels = node.GetImageData()
+    if voxels is None or voxels.GetPointData().GetScalars() is None:
+        raise UsdxError(_("{name} is empty.").format(name=node.GetName()))
+    if voxels.GetNumberOfScalarComponents() > 1:
+        message = _("{name} is not a grey image. Convert it with the Vector to Scalar Volume module.")
+        raise UsdxError(message.format(name=node.GetName()))
+    return slicer.util.arrayFromVolume(node)
+
+
+def _localToWorld(node: slicer.vtkMRMLTransformableNode) -> np.ndarray:
+    transform = node.GetParentTransformNode()
+    if transform is None:
+        return np.eye(4)
+    if not transform.IsTransformToWorldLinear():
+        message = _("{name} is under a warping transform. Harden the transform, or remove it.")
+        raise UsdxError(message.format(name=node.GetName()))
+    return slicer.util.arrayFromTransformMatrix(transform, toWorld=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,7 +64,7 @@ def evolve(
     converged = settle(
         front,
         speed + smoothing_mm * Curvature(),
-        grid=image,
+        surface=lambda: image.with_array(np.array(device.download(front.phi))),
         time_step=time_step,
         max_iterations=max_iterations,
         tolerance=tolerance,
@@ -77,13 +78,13 @@ def settle(
     front: Front,
     speed: Speed,
     *,
-    grid: Image,
+    surface: Callable[[], Image],
     time_step: float | None = None,
     max_iterations: int,
     tolerance: float,
     progress: Progress,
 ) -> bool:
-    """Advance the front until it is still, and say whether it got there. `grid` places the previews."""
+    """Advance the front until it is still, and say whether it got there. `surface` makes a preview."""
     term = speed.bind(front)
     time_step = time_step or cfl_time_step(speed, front.lattice)
     calm = 0.0
@@ -93,7 +94,7 @@ def settle(
         before = front.field.phi[watched]
         front.advance(term, time_step, min(_BATCH, max_iterations - front.iterations))
         term.between_batches(front)
-        progress.preview(lambda: grid.with_array(np.array(front.device.download(front.phi))))
+        progress.preview(surface)
 
         stirring, running = _motion(front, watched, before)
         if stirring < tolerance and not running:

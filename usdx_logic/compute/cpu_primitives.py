@@ -37,6 +37,23 @@ def exchange(_, array, index, value):
 
 
 @intrinsic
+def add_up(_, total, term):
+    def generate(context, builder, signature, arguments):
+        return builder.fadd(*arguments, flags=["reassoc"])
+
+    return float(float, float), generate
+
+
+@intrinsic
+def multiply_add(_, factor, other, term):
+    def generate(context, builder, signature, arguments):
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * 3)
+        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [ir.FloatType()], kind), arguments)
+
+    return float(float, float, float), generate
+
+
+@intrinsic
 def read_number(_, slots, slot, kind):
     return kind.instance_type(slots, types.intp, kind), _load_slot
 

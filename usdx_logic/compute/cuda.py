@@ -22,6 +22,14 @@ from cupyx.jit import atomic_add as accumulate, atomic_exch as exchange
 @jit.rawkernel(device=True)
 def variable(literal):
     return literal
+
+@jit.rawkernel(device=True)
+def add_up(total, term):
+    return total + term
+
+@jit.rawkernel(device=True)
+def multiply_add(factor, other, term):
+    return factor * other + term
 """
 
 _ENTRY = """

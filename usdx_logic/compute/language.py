@@ -44,6 +44,18 @@ def accumulate(lane_row: Array, index: int, amount: float) -> Any:
     return before
 
 
+@primitive
+def add_up(total: float, term: float) -> float:
+    """A step of a float sum whose terms may be taken in any order, which lets the CPU add several at once."""
+    return total + term
+
+
+@primitive
+def multiply_add(factor: float, other: float, term: float) -> float:
+    """Rounded once where the processor has an instruction for it, and otherwise twice."""
+    return factor * other + term
+
+
 def smaller(first: float, second: float) -> float:
     """Stands in for min, so that every back end passes over a NaN in second place, as Python does."""
     return second if second < first else first

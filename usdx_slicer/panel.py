@@ -140,6 +140,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     # Jobs
 
     def start(self, createJob: Callable[[], Job]) -> None:
+        self.ui.applyButton.enabled = False  # Events are processed while packages install.
         try:
             self.runner.start(createJob())
         except Exception as error:

@@ -1,0 +1,1 @@
+"""The jobs behind the LVLevelSet module, from nodes to nodes."""

@@ -1,0 +1,46 @@
+import pytest
+import slicer
+
+from Testing.host.faults import raising_swallowed_errors
+from Testing.host.views import open_views
+from Testing.modules import scenes
+
+scenes.load_extension()
+
+
+@pytest.fixture(autouse=True)
+def scene():
+    """Each test gets an empty scene, and fails if a slot, an observer or MRML reports an error."""
+    with raising_swallowed_errors():
+        yield slicer.mrmlScene
+        slicer.mrmlScene.Clear()
+
+
+@pytest.fixture
+def panel():
+    """One panel lives through all the tests and their scenes, as it does through a Slicer session."""
+    panel = scenes.open_panel("LVLevelSet")
+    yield panel
+    panel.followTimer.stop()
+    panel.runner.cancel()
+    scenes.finish(panel)
+    panel.ui.advancedSection.collapsed = True
+
+
+@pytest.fixture
+def views():
+    with open_views() as layout:
+        yield layout
+
+
+@pytest.fixture(scope="session")
+def exam():
+    from usdx_logic.phantoms import echo_exam
+
+    return echo_exam(spacing_mm=1.5)
+
+
+@pytest.fixture
+def phases(exam):
+    """The exam's end-diastolic and end-systolic volume nodes."""
+    return scenes.add_phases(exam)

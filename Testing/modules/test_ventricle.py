@@ -1,0 +1,248 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import slicer
+
+from LVLevelSet import LVLevelSetLogic
+from Testing.host import wait_until
+from Testing.modules import scenes
+from Testing.modules.scenes import apply, choose, choose_phases, finish, mask_of, nodes_of, scene_contents
+from Testing.real_data import real_data_folder
+from usdx_logic import UsdxError, read_image
+from usdx_logic.cardiac import Landmarks, segment_lv
+from usdx_logic.image import transform_points
+
+EDV, ESV, SV, EF = "End-diastolic volume", "End-systolic volume", "Stroke volume", "Ejection fraction"
+
+
+@pytest.fixture(scope="module")
+def expected(exam):
+    return segment_lv(exam.frames)
+
+
+@pytest.fixture
+def applied(panel, phases):
+    """The panel, after Apply on the two phases."""
+    choose_phases(panel, *phases)
+    apply(panel)
+    return panel
+
+
+def numbers(panel):
+    return scenes.table_values(panel.resultTable())
+
+
+def numbers_of(result):
+    return pytest.approx({EDV: result.edv_ml, ESV: result.esv_ml, SV: result.sv_ml, EF: result.ef_percent})
+
+
+def points_of(node):
+    return slicer.util.arrayFromMarkupsControlPoints(node, world=True)
+
+
+def raise_valve(node, share=0.15):
+    """Move the mitral points this share of the way to the apex."""
+    apex, *ring = points_of(node)
+    for index, point in enumerate(ring, start=1):
+        node.SetNthControlPointPositionWorld(index, point + share * (apex - np.mean(ring, axis=0)))
+
+
+def steered_by(exam, node):
+    apex, *ring = points_of(node)
+    return segment_lv(exam.frames, landmarks={0: Landmarks(apex, np.array(ring))})
+
+
+def follow(panel):
+    wait_until(lambda: not (panel.followTimer.active or panel.runner.isBusy))
+
+
+def real_file(name):
+    if not real_data_folder().is_dir():
+        pytest.skip("no real cases: set USDX_DATA")
+    return real_data_folder() / name
+
+
+def load(path):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", path.stem)
+    node.AddDefaultStorageNode(str(path))
+    node.GetStorageNode().SetSingleFile(True)
+    assert node.GetStorageNode().ReadData(node)
+    return node
+
+
+def test_apply_gives_the_librarys_masks_points_and_numbers(applied, phases, expected):
+    assert numbers(applied) == numbers_of(expected)
+    assert f"Ejection fraction: {expected.ef_percent:.1f} %" in applied.ui.resultLabel.text
+    for frame, volume in enumerate(phases):
+        segmentation = nodes_of("Segmentation")[frame]
+        assert np.array_equal(mask_of(segmentation, volume), expected.masks[frame])
+        assert scenes.statistics_ml(segmentation) == pytest.approx(expected.volumes_ml[frame])
+        assert points_of(nodes_of("MarkupsFiducial")[frame]) == pytest.approx(expected.landmarks[frame].points_ras)
+
+
+def test_apply_on_the_real_exam_gives_the_same_numbers_as_its_files(panel):
+    files = [real_file(f"echo3d/patient07_{phase}.nrrd") for phase in ("ED", "ES")]
+    choose_phases(panel, *map(load, files))
+    apply(panel)
+    assert numbers(panel) == numbers_of(segment_lv([read_image(file) for file in files]))
+
+
+def test_the_phases_may_come_in_either_order(phases):
+    result = LVLevelSetLogic().segment(*reversed(phases))
+    assert (result.edFrame, result.esFrame) == (1, 0)
+    assert result.volumesMl == [result.esvMl, result.edvMl]
+    assert [node.GetDisplayVisibility() for node in result.segmentations] == [False, True]
+
+
+def test_one_volume_gives_a_volume_and_no_ejection_fraction(phases):
+    result = LVLevelSetLogic().segment(phases[0])
+    assert result.efPercent is None
+    assert scenes.table_values(result.table) == {"Volume": result.volumesMl[0]}
+
+
+def test_one_volume_given_twice_has_an_ejection_fraction_of_zero(phases):
+    assert LVLevelSetLogic().segment(phases[0], phases[0]).efPercent == 0
+
+
+def test_a_2d_view_gets_a_contour_and_two_hinges():
+    file = real_file("echo2d/native/patient0001_4CH_ED.nii.gz")
+    volume = load(file)
+    result = LVLevelSetLogic().segment(volume)
+    assert np.array_equal(mask_of(result.segmentations[0], volume), segment_lv([read_image(file)]).masks[0])
+    assert result.landmarks[0].GetNumberOfControlPoints() == 3
+
+
+def test_the_result_is_drawn_in_every_view(panel, phases, views):
+    choose_phases(panel, *phases)
+    apply(panel)
+    for view in *views.slices.values(), views.three_d:
+        red, green, blue = view.picture().astype(int).T
+        assert np.count_nonzero(red > np.maximum(green, blue) + 15) > 500
+
+
+def test_the_surface_is_shown_while_it_evolves_and_then_removed(panel, phases, scene):
+    choose_phases(panel, *phases)
+    before = nodes_of("Model")
+    panel.ui.applyButton.click()
+    wait_until(lambda: nodes_of("Model") != before or not panel.runner.isBusy)
+    assert nodes_of("Model") != before
+    finish(panel)
+    assert nodes_of("Model") == before
+
+
+def test_choosing_a_phase_shows_its_image_contour_and_points(applied, phases, views):
+    choose(applied.ui.phaseBox, "End-systole")
+    assert views.slices["Red"].logic.GetBackgroundLayer().GetVolumeNode() is phases[1]
+    for kind in "Segmentation", "MarkupsFiducial":
+        assert [node.GetDisplayVisibility() for node in nodes_of(kind)] == [False, True]
+
+
+def test_dragging_the_apex_with_the_mouse_makes_the_result_follow(panel, phases, exam, views):
+    choose_phases(panel, *phases)
+    slicer.util.setSliceViewerLayers(background=phases[0], fit=True)
+    apply(panel)
+    before, node = numbers(panel), nodes_of("MarkupsFiducial")[0]
+    apex, *ring = points_of(node)
+    target = apex + 0.15 * (np.mean(ring, axis=0) - apex)
+    views.slices["Green"].node.JumpSlice(*apex)
+    views.slices["Green"].drag(apex, target)
+    follow(panel)
+    assert np.linalg.norm(points_of(node)[0] - target) < 5
+    assert numbers(panel) == numbers_of(steered_by(exam, node))
+    assert numbers(panel)[EDV] != before[EDV]
+
+
+def test_moved_points_steer_every_run_until_they_are_reset(applied, exam, expected):
+    node, contents = nodes_of("MarkupsFiducial")[0], scene_contents()
+    assert not applied.ui.resetPointsButton.enabled
+    raise_valve(node)
+    follow(applied)
+    apply(applied)
+    assert numbers(applied) == numbers_of(steered_by(exam, node))
+    assert numbers(applied)[EDV] < 0.95 * expected.edv_ml
+
+    applied.ui.resetPointsButton.click()
+    follow(applied)
+    assert numbers(applied) == numbers_of(expected)
+    assert points_of(node) == pytest.approx(expected.landmarks[0].points_ras)
+    assert scene_contents() == contents
+
+
+def test_points_that_are_moved_during_a_run_are_not_lost(applied, exam):
+    node = nodes_of("MarkupsFiducial")[0]
+    applied.ui.applyButton.click()
+    raise_valve(node)
+    moved = points_of(node)
+    follow(applied)
+    assert points_of(node) == pytest.approx(moved)
+    assert numbers(applied) == numbers_of(steered_by(exam, node))
+
+
+def test_an_unset_point_is_named(phases):
+    result = LVLevelSetLogic().segment(phases[0])
+    raise_valve(result.landmarks[0])
+    result.landmarks[0].UnsetNthControlPointPosition(0)
+    with pytest.raises(UsdxError, match="has no position"):
+        LVLevelSetLogic().segment(phases[0])
+
+
+def test_a_correction_survives_saving_and_loading_the_scene(applied, tmp_path):
+    raise_valve(nodes_of("MarkupsFiducial")[0])
+    follow(applied)
+    corrected = numbers(applied)
+    scenes.save_and_reload(tmp_path)
+    apply(applied)
+    assert numbers(applied) == pytest.approx(corrected, rel=1e-3)
+    assert len(nodes_of("Segmentation")) == len(nodes_of("MarkupsFiducial")) == 2
+
+
+def test_results_follow_a_parent_transform(phases, expected):
+    matrix = scenes.turn_and_scale(1.0)
+    scenes.put_under_transform(matrix, *phases)
+    result = LVLevelSetLogic().segment(*phases)
+    assert result.volumesMl == pytest.approx(expected.volumes_ml, rel=0.03)
+    assert np.mean(mask_of(result.segmentations[0], phases[0])[expected.masks[0]]) > 0.95
+    apex = transform_points(matrix, expected.landmarks[0].apex_ras)
+    assert np.linalg.norm(points_of(result.landmarks[0])[0] - apex) < 5
+
+
+def test_a_missing_scale_is_asked_for_and_the_result_then_overlays_the_volume(panel, exam):
+    unscaled = replace(exam.frames[0], ijk_to_ras=np.eye(4))
+    volume = scenes.add_volume(unscaled)
+    choose_phases(panel, volume)
+    apply(panel)
+    assert "has no scale" in panel.ui.statusLabel.text
+    assert not panel.ui.advancedSection.collapsed
+
+    panel.ui.spacingIBox.value = panel.ui.spacingJBox.value = panel.ui.spacingKBox.value = 1.5
+    apply(panel)
+    scaled = unscaled.with_spacing([1.5] * 3)
+    expected = segment_lv([scaled])
+    (node,) = nodes_of("MarkupsFiducial")
+    assert numbers(panel) == pytest.approx({"Volume": expected.volumes_ml[0]})
+    assert np.array_equal(mask_of(nodes_of("Segmentation")[0], volume), expected.masks[0])
+    assert points_of(node) == pytest.approx(scaled.to_ijk(expected.landmarks[0].points_ras))
+    assert "1.5 x 1.5 x 1.5 mm" in panel.ui.warningsLabel.text
+    assert volume.GetSpacing() == (1, 1, 1)
+
+    raise_valve(node)
+    follow(panel)
+    apex, *ring = scaled.to_ras(points_of(node))
+    steered = segment_lv([scaled], landmarks={0: Landmarks(apex, np.array(ring))})
+    assert numbers(panel) == pytest.approx({"Volume": steered.volumes_ml[0]})
+
+
+def test_deleting_one_phase_takes_the_ejection_fraction_off_the_panel(applied, phases, scene):
+    applied.ui.secondPhaseSelector.setCurrentNode(None)
+    scene.RemoveNode(phases[1])
+    assert applied.ui.resultLabel.text == ""
+
+
+def test_an_image_with_no_ventricle_gives_a_message_and_no_number(panel, exam):
+    noise = np.random.default_rng(0).integers(0, 255, exam.frames[0].array.shape, np.uint8)
+    choose_phases(panel, scenes.add_volume(replace(exam.frames[0], array=noise, name="Noise")))
+    before = scene_contents()
+    apply(panel)
+    assert "Noise" in panel.ui.statusLabel.text
+    assert (panel.ui.resultLabel.text, scene_contents()) == ("", before)

@@ -1,0 +1,172 @@
+"""Envelope detection and log compression, in one kernel that has an index for each sample.
+
+Lines lie in a buffer with zeros between them, so the kernel needs no test for an edge, and the CPU can vectorise it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import cos, pi, sin
+
+import numpy as np
+
+from usdx_logic.compute import Array, Device, Launch
+from usdx_logic.compute.language import clamp, multiply_add
+from usdx_logic.rf.quick_math import DB_PER_DOUBLING, quick_log2
+from usdx_logic.rf.settings import FeatureSettings
+
+LEVELS_PER_DB = 128.0
+ECHO_LIKE, CLIPPED = 1, 2  # bits of a sample's mark
+_REACH = 15  # of the 31-tap filter
+_GAP = 16
+_BLACK_DB, _GREY_SPAN_DB = -40.0, 64.0  # about the tissue's level
+_LOWEST, _HIGHEST = 0, 1
+# White noise gives 0.5. For RF, a real scanner's noise gave up to 0.73, and echoes 10 dB above noise give 0.83 or more.
+_LEAST_ECHO_LIKE_RF, _LEAST_ECHO_LIKE_IQ = 0.78, 0.62
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """For each sample: the envelope's power over the tissue's; the same in steps of 1/128 dB; its grey level; and
+    its mark. A line starts every `stride` elements. In noise, fewer than least_echo_like of the samples are so marked.
+    """
+
+    power: Array
+    level: Array
+    grey: Array
+    marks: Array
+    lines: int
+    stride: int
+    least_echo_like: float
+
+
+@dataclass(frozen=True)
+class _Real:
+    rf: Array
+    half_period: int
+    notch: float
+
+    def is_echo_like(self, at: int) -> bool:
+        """Two short filters ignore drift and pass white noise equally. One is tuned to the echo, and one rejects it."""
+        tuned = 2.0 * self.rf[at] - self.rf[at - self.half_period] - self.rf[at + self.half_period]
+        rest = self.rf[at + 2] - self.rf[at - 1] + self.notch * (self.rf[at] - self.rf[at + 1])
+        return tuned * tuned * (1.0 + self.notch * self.notch) > 3.0 * rest * rest
+
+    def is_clipped(self, at: int, rails: Array) -> bool:
+        return _at_rail(self.rf[at], rails)
+
+
+@dataclass(frozen=True)
+class _BandPass(_Real):
+    even: Array
+    odd: Array
+
+    def power(self, at: int) -> float:
+        real = self.even[0] * self.rf[at]
+        imaginary = 0.0
+        for tap in range(1, _REACH + 1):
+            real = multiply_add(self.even[tap], self.rf[at - tap] + self.rf[at + tap], real)
+            imaginary = multiply_add(self.odd[tap], self.rf[at - tap] - self.rf[at + tap], imaginary)
+        return real * real + imaginary * imaginary
+
+
+@dataclass(frozen=True)
+class _ThreeSample(_Real):
+    gain: float
+
+    def power(self, at: int) -> float:
+        return self.gain * abs(self.rf[at] * self.rf[at] - self.rf[at - 1] * self.rf[at + 1])
+
+
+@dataclass(frozen=True)
+class _Iq:
+    i: Array
+    q: Array
+    cos_step: float
+    sin_step: float
+
+    def power(self, at: int) -> float:
+        return self.i[at] * self.i[at] + self.q[at] * self.q[at]
+
+    def is_echo_like(self, at: int) -> bool:
+        """An echo's phase nearly always advances by about its usual step."""
+        along = self.i[at] * self.i[at + 1] + self.q[at] * self.q[at + 1]
+        across = self.i[at] * self.q[at + 1] - self.q[at] * self.i[at + 1]
+        return along * self.cos_step + across * self.sin_step > 0.0
+
+    def is_clipped(self, at: int, rails: Array) -> bool:
+        return _at_rail(self.i[at], rails) | _at_rail(self.q[at], rails)
+
+
+def _at_rail(value: float, rails: Array) -> bool:
+    return (value <= rails[_LOWEST]) | (value >= rails[_HIGHEST])
+
+
+def _detect(sample: int, signal: _BandPass | _Iq, rails: Array, gain: float, levels: float, out: Envelope) -> None:
+    at = sample + _GAP
+    power = gain * signal.power(at)
+    mark = ECHO_LIKE * int(signal.is_echo_like(at)) + CLIPPED * int(signal.is_clipped(at, rails))
+    db = DB_PER_DOUBLING * quick_log2(power)
+    out.power[sample] = power
+    out.level[sample] = int(db * LEVELS_PER_DB + 16384.5) - 16384
+    out.grey[sample] = int(clamp((db - _BLACK_DB) * (levels / _GREY_SPAN_DB), 0.0, levels - 1.0)) - 128
+    out.marks[sample] = mark
+
+
+class EnvelopeDetector:
+    """Holds the buffers for frames of one shape. After `load`, running `launch` fills `envelope`."""
+
+    def __init__(
+        self,
+        device: Device,
+        shape: tuple[int, int],
+        settings: FeatureSettings,
+        *,
+        is_iq: bool,
+        cycles_per_sample: float,
+        tissue_db: float,
+    ) -> None:
+        lines, samples = shape
+        stride = samples + _GAP
+        self._device = device
+        buffers = [device.xp.zeros(lines * stride + 2 * _GAP, np.float32) for _ in range(1 + is_iq)]
+        self._parts = [buffer[_GAP:-_GAP].reshape(lines, stride)[:, :samples] for buffer in buffers]
+        self._rails = device.xp.zeros(2, np.float32)
+        power, level, grey, marks = (device.xp.empty((lines, stride), kind) for kind in ("f4", "i2", "i1", "i1"))
+        least_echo_like = _LEAST_ECHO_LIKE_IQ if is_iq else _LEAST_ECHO_LIKE_RF
+        self.envelope = Envelope(power, level, grey, marks, lines, stride, least_echo_like)
+        signal = _signal(device, buffers, settings.envelope, cycles_per_sample)
+        gain, levels = 10 ** (-tissue_db / 10), float(settings.grey_levels)
+        self.launch = Launch(_detect, lines * stride, signal, self._rails, gain, levels, self.envelope)
+
+    def load(self, frame: np.ndarray, rails: tuple[float, float]) -> None:
+        """Samples that reach the rails, the frame's lowest and highest value, are marked as clipped."""
+        on_device = self._device.upload(frame, frame.dtype.newbyteorder("="))
+        self._parts[0][...] = on_device.real
+        if len(self._parts) == 2:
+            self._parts[1][...] = on_device.imag
+        self._rails[...] = self._device.upload(rails, np.float32)
+
+
+def _signal(device: Device, buffers: list[Array], envelope: str, cycles_per_sample: float) -> _Real | _Iq:
+    step = 2 * pi * cycles_per_sample
+    if len(buffers) == 2:
+        return _Iq(buffers[0], buffers[1], cos(step), sin(step))
+    real = buffers[0], min(round(pi / step), _REACH), 1 + 2 * cos(step)
+    if envelope == "three-sample":
+        return _ThreeSample(*real, 1 / sin(step) ** 2)
+    taps = band_pass_taps(cycles_per_sample)[_REACH:]
+    return _BandPass(*real, *(device.upload(part, np.float32) for part in (taps.real, taps.imag)))
+
+
+@lru_cache(maxsize=8)
+def band_pass_taps(cycles_per_sample: float) -> np.ndarray:
+    """The complex filter, by least squares, that turns an echo of this centre frequency into its analytic signal."""
+    frequency = np.linspace(-0.5, 0.5, 1001)
+    relative = frequency / cycles_per_sample
+    in_band = (np.abs(np.abs(relative) - 1) <= 0.55) & (np.abs(frequency) < 0.47)
+    out_of_band = (np.abs(relative) < 0.1) | (np.abs(relative) > 2.2)
+    weights = np.select([in_band, out_of_band], [1.0, 0.1], 1e-3)
+    response = np.exp(-2j * np.pi * np.outer(frequency, np.arange(-_REACH, _REACH + 1)))
+    return np.linalg.lstsq(response * weights[:, np.newaxis], 2 * weights * (in_band & (frequency > 0)))[0]

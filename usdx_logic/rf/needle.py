@@ -1,0 +1,51 @@
+"""A biopsy needle's track: the ROIs along it, and what the map says of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from usdx_logic.image import Image
+from usdx_logic.rf.probe import Probe
+from usdx_logic.rf.settings import FeatureSettings
+from usdx_logic.rf.tiles import last_corner
+
+ROIS_PER_CORE = 20
+_POINTS_ON_A_NEEDLE = 200
+
+
+@dataclass(frozen=True)
+class NeedleEstimate:
+    """tumour_share is of the part that was assessed, and is None if no part was."""
+
+    tumour_share: float | None
+    assessed_share: float
+
+
+def estimate_along(score: Image, ends_ras: ArrayLike, threshold: float = 0.0) -> NeedleEstimate:
+    """How much of the line between two points scores above the threshold."""
+    ijk = score.to_ijk(_along(ends_ras, _POINTS_ON_A_NEEDLE)).round().astype(int)
+    scores = score.array[tuple(ijk[((ijk >= 0) & (ijk < score.size_ijk)).all(axis=1)].T[::-1])]
+    scores = scores[np.isfinite(scores)]
+    return NeedleEstimate(float(np.mean(scores > threshold)) if len(scores) else None, len(scores) / len(ijk))
+
+
+def track_points(track: ArrayLike, probe: Probe, lines: int, count: int) -> np.ndarray:
+    """(count, 2): line and sample, evenly along a track given by its two ends'. It is straight in mm."""
+    line, sample = np.transpose(track)
+    x_mm, y_mm = _along(np.column_stack(probe.to_mm(line, sample, lines)), count).T
+    return np.column_stack(probe.to_line_sample(x_mm, y_mm, lines))
+
+
+def track_corners(track: ArrayLike, probe: Probe, shape: tuple[int, int], settings: FeatureSettings) -> np.ndarray:
+    """The first line and sample of the ROIs that stand for one core (Galluzzo 2.5.1)."""
+    corners = track_points(track, probe, shape[0], ROIS_PER_CORE) - np.subtract(settings.roi, 1) / 2
+    return corners.round().clip(0, last_corner(shape, settings)).astype(int)
+
+
+def _along(ends: ArrayLike, count: int) -> np.ndarray:
+    """The middles of `count` equal parts."""
+    start, end = np.asarray(ends, float)
+    return start + np.outer((np.arange(count) + 0.5) / count, end - start)

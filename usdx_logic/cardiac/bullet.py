@@ -1,6 +1,6 @@
 """The ventricle's template: an ellipsoid cut off by the valve plane, which may lean, bend, taper and flatten.
 
-It lives on the apical grid, in mm. A place on it is (u, v, level): level runs from 0 at the apex to 1 at the valve,
+It lives in the probe's frame, in mm. A place on it is (u, v, level): level runs from 0 at the apex to 1 at the valve,
 and u and v are across the axis, in units of the greatest radius.
 """
 
@@ -15,11 +15,10 @@ from usdx_logic.compute import Array, Vector
 
 WIDEST_LEVEL = 0.65
 
-# The parameters, in order. A 2D view has only those that IN_PLANE lists; the others stay at 0.
+# The parameters, in order.
 APEX_X, APEX_Y, APEX_DEPTH, BASE_X, BASE_Y, LOG_LENGTH, LOG_ROUNDNESS, TAPER = range(8)
 SLOPE_X, SLOPE_Y, BEND_X, BEND_Y, STRETCH, SKEW = range(8, 14)
 PARAMETERS = 14
-IN_PLANE = [APEX_X, APEX_DEPTH, BASE_X, LOG_LENGTH, LOG_ROUNDNESS, TAPER, SLOPE_X, BEND_X]
 
 
 def profile(level: np.ndarray | float) -> np.ndarray:
@@ -29,7 +28,7 @@ def profile(level: np.ndarray | float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Bullet:
-    """Works in kernels, and on the host, where places may be arrays."""
+    """Its methods work in kernels and on the host."""
 
     apex: Vector
     axis: Vector  # from the apex to the middle of the valve
@@ -41,6 +40,11 @@ class Bullet:
     bend_y: float
     stretch: float
     skew: float
+
+    @property
+    def size_mm3(self) -> float:
+        """On the host: in proportion to the volume, near enough to rank frames by."""
+        return self.radius_mm**2 * self.axis.z
 
     def point(self, u: float, v: float, level: float) -> Vector:
         width = 1.0 + self.taper * (level - WIDEST_LEVEL)
@@ -69,7 +73,7 @@ class Bullet:
         level = self.level(point)
         off_axis = point - self.point(0.0, 0.0, level)
         width_mm = self.radius_mm * max(0.2, 1.0 + self.taper * (level - WIDEST_LEVEL))
-        per_mm = 1.0 / (width_mm * (1.0 - self.stretch * self.stretch - self.skew * self.skew))
+        per_mm = 1.0 / (width_mm * max(0.1, 1.0 - self.stretch * self.stretch - self.skew * self.skew))
         u = per_mm * (off_axis.x - self.stretch * off_axis.x - self.skew * off_axis.y)
         v = per_mm * (off_axis.y + self.stretch * off_axis.y - self.skew * off_axis.x)
         ball = Vector(u, v, level / WIDEST_LEVEL - 1.0)
@@ -78,13 +82,13 @@ class Bullet:
         return (size - 1.0) * size / (sqrt(gradient.dot(gradient)) + 1e-8)
 
 
-def bullet_at(parameters: Array, first: int, probe: Vector) -> Bullet:
+def bullet_at(parameters: Array, first: int) -> Bullet:
     """The bullet whose parameters start at this index."""
     apex = Vector(parameters[first + APEX_X], parameters[first + APEX_Y], parameters[first + APEX_DEPTH])
     length_mm = exp(parameters[first + LOG_LENGTH])
     axis = Vector(parameters[first + BASE_X] - apex.x, parameters[first + BASE_Y] - apex.y, length_mm)
     return Bullet(
-        probe + apex,
+        apex,
         axis,
         length_mm * exp(parameters[first + LOG_ROUNDNESS]),
         parameters[first + TAPER],

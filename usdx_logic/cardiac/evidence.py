@@ -1,35 +1,23 @@
-"""How well a bullet fits a view: a weighted sum of contrasts between pairs of points that ride on the bullet."""
+"""How well a bullet fits a view: a weighted sum of contrasts between pairs of spots."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from usdx_logic.cardiac.bullet import PARAMETERS, WIDEST_LEVEL, Bullet, bullet_at, profile
-from usdx_logic.cardiac.view import ApicalGrid
-from usdx_logic.compute import Array, Device, Launch, Vector
+from usdx_logic.cardiac.bullet import PARAMETERS, Bullet, bullet_at
+from usdx_logic.cardiac.spots import Spot, Spots
+from usdx_logic.cardiac.view import View
+from usdx_logic.compute import Array, Device, Launch
 from usdx_logic.compute.language import known_or
-from usdx_logic.sampling import Volume
-
-_TYPICAL_ROUNDNESS = 0.28  # radius over length; it only aims the offsets along the wall's normal
-_SPOKES = {2: 2, 3: 8}
-_COLUMNS = 16
-
-
-class Spot(NamedTuple):
-    """Each ring has a spot on each spoke: at `share` of the way to the wall, then moved by some mm."""
-
-    share: float = 1.0
-    outward_mm: float = 0.0
-    basal_mm: float = 0.0
 
 
 class Cue(NamedTuple):
-    """`bright` should be brighter than `dark`; a number stands for that grey level of the standard view."""
+    """On rings at these levels, `bright` should be brighter than `dark`. A number is that grey level of the view."""
 
     weight: float
     levels: tuple[float, ...]
@@ -37,87 +25,75 @@ class Cue(NamedTuple):
     dark: Spot | float
 
 
-_TIP, _APICAL, _MIDDLE, _BASAL = (0.01, 0.05), (0.12, 0.22, 0.32), (0.42, 0.53, 0.64), (0.75, 0.84, 0.93)
-_VALVE = (1.0,)
-CUES = {
-    "tip": Cue(1.5, _TIP, Spot(1, 5), Spot(1, -5)),
-    "apical edge": Cue(3.5, _APICAL, Spot(1, 5), Spot(1, -5)),
-    "apical border against blood": Cue(4.5, _APICAL, Spot(1, 0), Spot(0.25)),
-    "apical blood": Cue(2.5, _APICAL, 0.0, Spot(0.3)),
-    "middle edge": Cue(5, _MIDDLE, Spot(1, 5), Spot(1, -5)),
-    "middle wall": Cue(3, _MIDDLE, Spot(1, 9), Spot(1, -2)),
-    "middle border against blood": Cue(6.5, _MIDDLE, Spot(1, 0), Spot(0.25)),
-    "basal edge": Cue(5, _BASAL, Spot(1, 3), Spot(1, -3)),
-    "basal wall": Cue(6, _BASAL, Spot(1, 9), Spot(1, -2)),
-    "ring against inflow": Cue(4, _VALVE, Spot(1, 0, 2), Spot(1, -2, -8)),
-    "ring against corner": Cue(4, _VALVE, Spot(1, 4, 1), Spot(1, -5, -4)),
-    "ring edge": Cue(2, _VALVE, Spot(0.85, 0, 2), Spot(0.85, 0, -3)),
-    "ring": Cue(2, _VALVE, Spot(1, 0, 2), 1.0),
-    "leaflets against cavity": Cue(3, _VALVE, Spot(0.65, 0, -1), Spot(0.65, 0, -10)),
-    "leaflets against atrium": Cue(1.5, _VALVE, Spot(0.65, 0, -4), Spot(0.65, 0, 4)),
-    "atrium near the valve": Cue(2, _VALVE, 0.0, Spot(0.25, 0, 9)),
-    "atrium": Cue(2.5, _VALVE, 0.0, Spot(0.65, 0, 16)),
-}
+_APICAL, _MIDDLE, _BASAL, _VALVE = (0.12, 0.22, 0.32), (0.42, 0.53, 0.64), (0.75, 0.84, 0.93), (1.0,)
+_BLOOD = Spot(0.25)
 
-
-class Evidence:
-    """Scores bullets on one view, in nats."""
-
-    def __init__(self, device: Device, view: Array, grid: ApicalGrid, cues: tuple[Cue, ...] | None = None) -> None:
-        self._device = device
-        table = _contrast_table(cues or tuple(CUES.values()), grid.dimensions)
-        self._scene = _Scene(Volume.of(view), Vector(*grid.probe_ijk), device.upload(table), len(table))
-
-    def __call__(self, bullets: np.ndarray) -> np.ndarray:
-        scores = self._device.xp.empty(len(bullets), np.float32)
-        self._device.run(Launch(_score, len(bullets), self._device.upload(bullets, np.float32), self._scene, scores))
-        return self._device.download(scores)
+WALL_CUES = (
+    Cue(3.5, _APICAL, Spot(1, 5), Spot(1, -5)),
+    Cue(5, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
+    Cue(1.5, _APICAL, 0.0, _BLOOD),
+    Cue(3, _MIDDLE, Spot(1, 5), Spot(1, -5)),
+    Cue(3.5, _MIDDLE, Spot(1, 9), Spot(1, -2)),
+    Cue(8, _MIDDLE, Spot(1, 1), _BLOOD),
+    Cue(7.5, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
+    Cue(6, _BASAL, Spot(1, 9), Spot(1, -2)),
+)
+VALVE_CUES = (
+    Cue(3, _VALVE, Spot(1, 0, 2), 1.0),  # the mitral ring is the brightest thing near, open valve or shut
+    Cue(4.5, _VALVE, Spot(1, 0, 2), Spot(1, -2, -8)),
+    Cue(4, _VALVE, Spot(1, 4, 1), Spot(1, -5, -4)),
+    Cue(2, _VALVE, Spot(1, 0, 5), Spot(0.9, 0, -5)),
+    Cue(1.5, _VALVE, Spot(0.25, 0, -1), Spot(0.25, 0, 9)),  # leaflets, against the atrium
+    Cue(2.5, _VALVE, Spot(0.65, 0, -1), Spot(0.65, 0, 9)),
+    Cue(2.5, _VALVE, 0.0, Spot(0.25, 0, 16)),  # the atrium is dark, which keeps the plane off its far wall
+)
 
 
 @dataclass(frozen=True)
-class _Scene:
-    """A row of the table is two spots, each u v level x y z gain, then a grey level and a weight."""
+class Evidence:
+    """Each contrast is gain x the bright spot - gain x the dark spot + a level; terms has these three and a weight."""
 
-    view: Volume
-    probe: Vector
-    table: Array
-    rows: int
+    view: View
+    bright: Spots
+    dark: Spots
+    terms: Array
 
-    def grey(self, bullet: Bullet, at: int) -> float:
-        if self.table[at + 6] == 0.0:
-            return 0.0
-        offset_mm = bullet.lean(Vector(self.table[at + 3], self.table[at + 4], self.table[at + 5]))
-        return self.view.nearest(bullet.point(self.table[at], self.table[at + 1], self.table[at + 2]) + offset_mm)
+    @staticmethod
+    def of(device: Device, view: View, dimensions: int, cues: Sequence[Cue] | None = None) -> Evidence:
+        bright, dark, terms = map(device.upload, _tables(tuple(cues or WALL_CUES + VALVE_CUES), dimensions))
+        return Evidence(view, Spots(bright, len(terms)), Spots(dark, len(terms)), terms)
+
+    def score(self, bullet: Bullet) -> float:
+        total = 0.0
+        for pair in range(self.bright.count):
+            contrast = self.terms[4 * pair + 2]
+            if self.terms[4 * pair] != 0.0:
+                contrast += self.view.at(self.bright.on(bullet, pair))
+            if self.terms[4 * pair + 1] != 0.0:
+                contrast -= self.view.at(self.dark.on(bullet, pair))
+            contrast = known_or(contrast, 0.0)
+            total += self.terms[4 * pair + 3] * contrast / (1.0 + abs(contrast))  # no one bright echo decides
+        return total
 
 
-def _score(index: int, bullets: Array, scene: _Scene, scores: Array) -> None:
-    bullet = bullet_at(bullets, index * PARAMETERS, scene.probe)
-    total = 0.0
-    for row in range(0, scene.rows * _COLUMNS, _COLUMNS):
-        contrast = known_or(scene.grey(bullet, row) - scene.grey(bullet, row + 7) + scene.table[row + 14], 0.0)
-        total += scene.table[row + 15] * contrast / (1.0 + abs(contrast))  # no one bright echo decides
-    scores[index] = total
+def score_bullets(device: Device, judge: Any, bullets: np.ndarray) -> np.ndarray:
+    """judge.score, in nats, for each row of parameters."""
+    scores = device.xp.empty(len(bullets), np.float32)
+    device.run(Launch(_score, len(bullets), judge, device.upload(bullets, np.float32), scores))
+    return device.download(scores)
+
+
+def _score(index: int, judge: Evidence, bullets: Array, scores: Array) -> None:
+    scores[index] = judge.score(bullet_at(bullets, index * PARAMETERS))
 
 
 @cache
-def _contrast_table(cues: tuple[Cue, ...], dimensions: int) -> np.ndarray:
-    return np.array([row for cue in cues for row in _rows(cue, _SPOKES[dimensions])], np.float32)
-
-
-def _rows(cue: Cue, spokes: int) -> Iterator[list[float]]:
-    fixed = sum(sign * side for sign, side in ((1, cue.bright), (-1, cue.dark)) if not isinstance(side, Spot))
-    for ring, level in enumerate(cue.levels):
-        stagger = ring % 2 / 2 if spokes > 2 else 0
-        for angle in 2 * np.pi * (np.arange(spokes) + stagger) / spokes:
-            sides = [value for side in (cue.bright, cue.dark) for value in _place(side, level, angle)]
-            yield [*sides, fixed, cue.weight / (len(cue.levels) * spokes)]
-
-
-def _place(spot: Spot | float, level: float, angle: float) -> list[float]:
-    if not isinstance(spot, Spot):
-        return [0.0] * 7
-    across = np.array([np.cos(angle), np.sin(angle)]).round(9)
-    radius = profile(level)
-    normal = np.array([*radius * across, _TYPICAL_ROUNDNESS * (level - WIDEST_LEVEL) / WIDEST_LEVEL**2])
-    offset_mm = spot.outward_mm * normal / np.linalg.norm(normal) + (0, 0, spot.basal_mm)
-    return [*spot.share * radius * across, level, *offset_mm, 1.0]
+def _tables(cues: tuple[Cue, ...], dimensions: int) -> tuple[np.ndarray, ...]:
+    bright, dark, terms = [], [], []
+    for cue in cues:
+        is_spot = [isinstance(side, Spot) for side in (cue.bright, cue.dark)]
+        level = sum(sign * side for sign, side in ((1, cue.bright), (-1, cue.dark)) if not isinstance(side, Spot))
+        for rows, side in ((bright, cue.bright), (dark, cue.dark)):
+            rows.append((side if isinstance(side, Spot) else Spot()).on_rings(cue.levels, dimensions))
+        terms.append(np.tile([*is_spot, level, cue.weight / len(dark[-1])], (len(dark[-1]), 1)))
+    return tuple(np.concatenate(table, dtype=np.float32) for table in (bright, dark, terms))

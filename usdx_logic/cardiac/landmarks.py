@@ -1,66 +1,46 @@
-"""The points that a user may place, and what they say about a bullet."""
+"""The points that a user may place."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from usdx_logic.cardiac.belief import Belief, Message, updated
-from usdx_logic.cardiac.bullet import Bullet, profile
-from usdx_logic.cardiac.view import ApicalGrid
-from usdx_logic.compute import Vector
-from usdx_logic.image import transform_points
+from usdx_logic.errors import UsdxError
+from usdx_logic.image import Image
 
-PLACING_ERROR_MM = 0.7
-RIM_ERROR_MM = 1.5
+_SHORTEST_AXIS_MM = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """The tip of the cavity, and (n, 3) points on the mitral ring, in mm. Give any of them, or none."""
+    """The tip of the cavity, (n, 3) points on the mitral ring, and (n, 3) on the wall, in mm. Give any, or none."""
 
     apex_ras: np.ndarray | None = None
     hinges_ras: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    wall_ras: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
 
     @property
     def points_ras(self) -> np.ndarray:
-        return np.reshape([*([] if self.apex_ras is None else [self.apex_ras]), *self.hinges_ras], (-1, 3))
+        """The apex, the hinges, then the wall points."""
+        apex = [] if self.apex_ras is None else [self.apex_ras]
+        return np.reshape([*apex, *self.hinges_ras, *self.wall_ras], (-1, 3)).astype(float)
+
+    @property
+    def long_axis_ras(self) -> np.ndarray | None:
+        """From the apex to the middle of the ring, where the points tell."""
+        if self.apex_ras is None or len(self.hinges_ras) < 2:
+            return None
+        return np.mean(self.hinges_ras, axis=0) - self.apex_ras
 
 
-def landmarks_of(bullet: Bullet, grid: ApicalGrid) -> Landmarks:
-    rim = float(profile(1.0))
-    spokes = [(rim, 0), (-rim, 0)] if grid.dimensions == 2 else [(rim, 0), (0, rim), (-rim, 0), (0, -rim)]
-    points = transform_points(
-        grid.ijk_to_ras, [astuple(p) for p in (bullet.apex, *(bullet.point(u, v, 1) for u, v in spokes))]
-    )
-    return Landmarks(points[0], points[1:])
-
-
-def landmark_message(
-    landmarks: Landmarks, grid: ApicalGrid, make_bullet: Callable[[np.ndarray], Bullet], prior: Belief
-) -> Message:
-    """By Gauss-Newton steps, since the bullet is not linear in its parameters."""
-    message = Message.silent(len(prior.mean))
-    if not len(landmarks.points_ras):
-        return message
-    points = [Vector(*point) for point in transform_points(np.linalg.inv(grid.ijk_to_ras), landmarks.points_ras)]
-    apex = None if landmarks.apex_ras is None else points.pop(0)
-
-    def misfits(parameters: np.ndarray) -> np.ndarray:
-        bullet = make_bullet(parameters)
-        to_apex = astuple(bullet.apex - apex) if apex else ()
-        off_plane = [bullet.beyond_valve_mm(hinge) for hinge in points]
-        off_rim = [bullet.beyond_wall_mm(hinge) for hinge in points]
-        return np.concatenate([np.divide([*to_apex, *off_plane], PLACING_ERROR_MM), np.divide(off_rim, RIM_ERROR_MM)])
-
-    parameters, nudge = prior.mean, 1e-4
-    for _ in range(8):
-        here = misfits(parameters)
-        slopes = (
-            np.column_stack([misfits(parameters + step) - here for step in nudge * np.eye(len(parameters))]) / nudge
-        )
-        message = Message(slopes.T @ slopes, slopes.T @ (slopes @ parameters - here))
-        parameters = 0.3 * parameters + 0.7 * updated(prior, message).mean
-    return message
+def require_placed_in(landmarks: Landmarks, image: Image) -> None:
+    for point in image.to_ijk(landmarks.points_ras):
+        # A ring that the sector cuts off is drawn a little beyond it, and must be accepted back.
+        beyond_mm = (np.abs(point - (image.size_ijk - 1) / 2) - image.size_ijk / 2) * image.spacing_mm
+        if not np.all(beyond_mm < 10):
+            raise UsdxError(f"The point at {' '.join(f'{index:.0f}' for index in point)} lies outside {image.name}.")
+    if landmarks.apex_ras is not None and len(landmarks.hinges_ras):
+        nearest_mm = np.linalg.norm(np.subtract(landmarks.hinges_ras, landmarks.apex_ras), axis=1).min()
+        if nearest_mm < _SHORTEST_AXIS_MM:
+            raise UsdxError(f"The apex is only {nearest_mm:.0f} mm from a mitral point in {image.name}.")

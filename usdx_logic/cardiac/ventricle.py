@@ -4,69 +4,88 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from usdx_logic.cardiac.evidence import Evidence
-from usdx_logic.cardiac.landmarks import Landmarks, landmarks_of
-from usdx_logic.cardiac.search import Search
-from usdx_logic.cardiac.sector import find_probe
-from usdx_logic.cardiac.view import ApicalGrid, standard_view
-from usdx_logic.cardiac.wall import trace_wall
+from usdx_logic.cardiac.indices import Indices, cardiac_indices, require_sensible
+from usdx_logic.cardiac.landmarks import Landmarks, require_placed_in
+from usdx_logic.cardiac.masks import Masks
+from usdx_logic.cardiac.tracing import Tracing, trace_view
 from usdx_logic.compute import Device, choose_device
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image, require_content
 from usdx_logic.progress import Progress
-from usdx_logic.sampling import resample
 from usdx_logic.scale import require_scale
 
 
-@dataclass(frozen=True)
-class VentricleResult:
-    masks: list[np.ndarray]
-    volumes_ml: list[float]
-    edv_ml: float | None
-    esv_ml: float | None
-    sv_ml: float | None
-    ef_percent: float | None
-    ed_frame: int | None
-    es_frame: int | None
-    warnings: list[str]
-    landmarks: list[Landmarks]
-    device: str
+@dataclass(kw_only=True)
+class VentricleResult(Indices):
+    """masks and landmarks have an entry for each frame, in the order given. memory is for correct_lv."""
 
-    def measurements(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("masks", "landmarks")}
+    masks: Masks
+    landmarks: list[Landmarks]
+    memory: str
+    two_chamber: Tracing | None
+    device: str
 
 
 def segment_lv(
     frames: Sequence[Image],
     *,
+    times_s: Sequence[float] | None = None,
+    two_chamber: Sequence[Image] | None = None,
     landmarks: Mapping[int, Landmarks] | None = None,
+    body_surface_m2: float | None = None,
+    ed_frame: int | None = None,
+    es_frame: int | None = None,
     device: str | Device = "auto",
     progress: Progress | None = None,
 ) -> VentricleResult:
-    progress = progress or Progress()
+    """Outline the cavity in one frame, in two phases in either order, or in a loop; in 2D or 3D.
+
+    times_s: when each frame was taken; by default what read_frames found. Rates and cardiac output need them.
+    two_chamber: the frames of a second 2D view, for biplane volumes.
+    landmarks: the user's points, by the number of the frame that they are in.
+    ed_frame, es_frame: override the fullest and the emptiest frame.
+    """
+    progress, landmarks = progress or Progress(), landmarks or {}
+    times_s = getattr(frames, "times_s", None) if times_s is None else times_s
+    _require_one_view(frames)
+    require_sensible(len(frames), times_s, body_surface_m2, ed_frame, es_frame, *landmarks)
+    for number, placed in landmarks.items():
+        require_placed_in(placed, frames[number])
+    if two_chamber:
+        _require_one_view(two_chamber)
+        if 3 in (frames[0].dimensions, two_chamber[0].dimensions):
+            raise UsdxError("A two-chamber view goes with a 2D four-chamber view. A volume needs no second view.")
+
+    device = choose_device(device)
+    share = len(frames) / (len(frames) + len(two_chamber or ()))
+    first, second = trace_view(device, frames, landmarks, times_s, progress.part(0, share)), None
+    if two_chamber:
+        second = trace_view(device, two_chamber, {}, getattr(two_chamber, "times_s", None), progress.part(share, 1))
+    indices = cardiac_indices(
+        first.cavities,
+        two_chamber=second.cavities if second else None,
+        times_s=times_s,
+        body_surface_m2=body_surface_m2,
+        ed_frame=ed_frame,
+        es_frame=es_frame,
+    )
+    indices.warnings[:0] = first.warnings + (second.warnings if second else [])
+    return VentricleResult(
+        **vars(indices),
+        masks=first.masks,
+        landmarks=first.landmarks,
+        memory=first.memory,
+        two_chamber=second,
+        device=device.description,
+    )
+
+
+def _require_one_view(frames: Sequence[Image]) -> None:
+    if isinstance(frames, Image) or not len(frames):
+        raise UsdxError("Give the frames as a list of at least one image.")
     for frame in frames:
         require_content(frame)
         require_scale(frame, may_be_loop=True)
-    device = choose_device(device)
-    probe = find_probe(frames[0])
-    if probe is None:
-        raise UsdxError(f"There is no ultrasound sector in {frames[0].name}.")
-    grid = ApicalGrid.under(probe, frames[0])
-    views = [standard_view(device, frame, grid) for frame in frames]
-    evidence = [Evidence(device, view, grid) for view in views]
-    found = Search(grid, np.eye(len(frames))).run(evidence, landmarks or {}, progress.part(0, 0.6))
-    masks = []
-    for frame, view, fit in zip(frames, views, found, strict=True):
-        cavity = trace_wall(device, view, grid, fit.bullet, progress.part(0.6, 1))
-        matrix = np.linalg.inv(cavity.ijk_to_ras) @ frame.ijk_to_ras
-        masks.append(device.download(resample(device, device.upload(cavity.array), matrix, frame.array.shape) < 0))
-    volumes = [int(mask.sum()) * frame.voxel_ml for mask, frame in zip(masks, frames, strict=True)]
-    ed, es = int(np.argmax(volumes)), int(np.argmin(volumes))
-    edv, esv = volumes[ed], volumes[es]
-    numbers: Any = (edv, esv, edv - esv, 100 * (1 - esv / edv), ed, es) if len(frames) > 1 else (None,) * 6
-    points = [landmarks_of(fit.bullet, grid) for fit in found]
-    return VentricleResult(masks, volumes, *numbers, [], points, device.description)
+        if frame.dimensions != frames[0].dimensions:
+            raise UsdxError(f"{frames[0].name} is {frames[0].dimensions}D but {frame.name} is {frame.dimensions}D.")

@@ -1,4 +1,7 @@
-"""An apical view on a standard grid, so that nothing after it depends on how the image was stored or how bright it is."""
+"""An apical view on a standard grid, so that nothing after it depends on how the image was stored or how bright it is.
+
+Points in the probe's frame are in mm: z runs along the beam, and y is 0 throughout a 2D view.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +9,26 @@ from dataclasses import dataclass
 from math import nan
 
 import numpy as np
+from scipy import ndimage
 
 from usdx_logic.cardiac.sector import Probe, padding_value
-from usdx_logic.compute import Array, Device, Launch
+from usdx_logic.compute import Array, Device, Launch, Vector
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
 from usdx_logic.sampling import Volume, resample, smooth
 
-_HALF_WIDTH_MM = {2: 90, 3: 68}
+_VOXEL_MM = {2: 1.0, 3: 1.5}
+_HALF_WIDTH_MM = {2: 90, 3: 69}
 _DEPTH_MM = 180
 _SPECKLE_MM = 1.5
+_HEART_HALF_WIDTH_MM, _HEART_DEPTHS_MM = 40, (35, 125)
 
 
 @dataclass(frozen=True)
 class ApicalGrid:
-    """Voxels of 1 mm, so that indices are mm. K runs from the probe along the beam; a 2D view has one J."""
-
-    shape: tuple[int, int, int]
-    ijk_to_ras: np.ndarray
+    dimensions: int
+    depth_mm: float
+    probe_to_ras: np.ndarray
 
     @staticmethod
     def under(probe: Probe, image: Image) -> ApicalGrid:
@@ -32,43 +37,60 @@ class ApicalGrid:
         across = axes[np.abs(axes @ beam).round(1).argmin()]
         across = across - (across @ beam) * beam
         across /= np.linalg.norm(across)
+        probe_to_ras = np.eye(4)
+        probe_to_ras[:3] = np.column_stack([across, np.cross(beam, across), beam, probe.position_ras])
         corners = image.to_ras(np.indices((2, 2, 2)).reshape(3, -1).T * (image.size_ijk - 1))
-        depth_mm = int(np.clip(((corners - probe.position_ras) @ beam).max(), 2, _DEPTH_MM))
-        width = 2 * _HALF_WIDTH_MM[len(axes)] + 1
-        shape = (depth_mm, width if len(axes) == 3 else 1, width)
-
-        ijk_to_ras = np.eye(4)
-        ijk_to_ras[:3, :3] = np.column_stack([across, np.cross(beam, across), beam])
-        ijk_to_ras[:3, 3] = probe.position_ras - ijk_to_ras[:3, :2] @ (shape[2] // 2, shape[1] // 2)
-        return ApicalGrid(shape, ijk_to_ras)
+        depth_mm = np.clip(((corners - probe.position_ras) @ beam).max(), 10, _DEPTH_MM)
+        return ApicalGrid(len(axes), float(depth_mm), probe_to_ras)
 
     @property
-    def dimensions(self) -> int:
-        return 2 if self.shape[1] == 1 else 3
+    def voxel_mm(self) -> float:
+        return _VOXEL_MM[self.dimensions]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        width = 2 * round(_HALF_WIDTH_MM[self.dimensions] / self.voxel_mm) + 1
+        return round(self.depth_mm / self.voxel_mm), width if self.dimensions == 3 else 1, width
 
     @property
     def probe_ijk(self) -> np.ndarray:
         return np.array([self.shape[2] // 2, self.shape[1] // 2, 0.0])
 
+    @property
+    def ijk_to_probe(self) -> np.ndarray:
+        matrix = np.diag([self.voxel_mm] * 3 + [1])
+        matrix[:3, 3] = -self.voxel_mm * self.probe_ijk
+        return matrix
 
-def standard_view(device: Device, image: Image, grid: ApicalGrid) -> Array:
-    """The image on the grid, despeckled, with mean 0 and SD 1 in the sector and NaN outside it."""
+
+@dataclass(frozen=True)
+class View:
+    """Despeckled, with blood near -0.5 and walls near 1.5 at every depth, and NaN outside the sector."""
+
+    grey: Volume
+    probe_ijk: Vector
+    voxels_per_mm: float
+
+    def at(self, point_mm: Vector) -> float:
+        return self.grey.nearest(self.probe_ijk + point_mm * self.voxels_per_mm)
+
+
+def standard_view(device: Device, image: Image, grid: ApicalGrid) -> View:
     stored = device.upload(image.array, np.uint8 if image.array.dtype == np.uint8 else np.float32)
-    grey, insonified = stored, (stored != stored.dtype.type(padding_value(image))).astype(stored.dtype)
-    if (image.spacing_mm[image.size_ijk > 1] < 0.5).any():  # average the voxels that the grid would skip
-        grey, insonified = (smooth(device, array, 0.4 / image.spacing_mm) for array in (grey, insonified))
-    grid_to_image = np.linalg.inv(image.ijk_to_ras) @ grid.ijk_to_ras
+    grey, insonified = stored, (stored != stored.dtype.type(padding_value(image))).view(np.uint8)
+    if image.spacing_mm[image.size_ijk > 1].min() < 0.35 * grid.voxel_mm:  # average what the grid would skip
+        sigma_voxels = 0.4 * grid.voxel_mm / image.spacing_mm
+        grey, insonified = (smooth(device, array, sigma_voxels) for array in (grey, insonified))
+    grid_to_image = np.linalg.inv(image.ijk_to_ras) @ grid.probe_to_ras @ grid.ijk_to_probe
     grey, insonified = (resample(device, array, grid_to_image, grid.shape) for array in (grey, insonified))
     device.run(Launch(_blank_beyond_sector, grid.shape[1] * grid.shape[2], Volume.of(insonified), grey))
+    grey = smooth(device, grey, _SPECKLE_MM / grid.voxel_mm)
 
-    view = smooth(device, grey, _SPECKLE_MM)
-    sample = device.download(view[::3, :: 3 if grid.dimensions == 3 else 1, 2::3])
-    sample = sample[sample == sample]
-    if not len(sample) or sample.std() <= 1e-4 * np.abs(sample).max():
-        raise UsdxError(f"There is no ventricle in {image.name}: its sector shows no echoes.")
-    view -= np.float32(sample.mean(dtype=float))
-    view /= np.float32(sample.std(dtype=float))
-    return view
+    blood, contrast = _levels_by_depth(device, grey, grid, image.name)
+    grey -= device.upload(blood.reshape(-1, 1, 1), np.float32)
+    grey *= device.upload(2.6 / contrast.reshape(-1, 1, 1), np.float32)
+    grey -= np.float32(0.5)
+    return View(Volume.of(grey), Vector(*grid.probe_ijk), 1 / grid.voxel_mm)
 
 
 def _blank_beyond_sector(beam: int, insonified: Volume, grey: Array) -> None:
@@ -80,3 +102,26 @@ def _blank_beyond_sector(beam: int, insonified: Volume, grey: Array) -> None:
             if insonified.values[voxel] > 0.99:
                 break
             grey[voxel] = nan
+
+
+def _levels_by_depth(device: Device, grey: Array, grid: ApicalGrid, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Clutter lifts the blood near the probe and flattens the walls there, which would draw the apex inward."""
+    step = 2 if grid.dimensions == 3 else 1
+    reach = round(_HEART_HALF_WIDTH_MM / grid.voxel_mm / step) * step
+    i, j = (slice(max(int(middle) - reach, 0), int(middle) + reach + 1, step) for middle in grid.probe_ijk[:2])
+    rows = np.sort(device.download(grey[:, j, i]).reshape(len(grey), -1).astype(float))  # NaN comes last
+    counts = np.count_nonzero(rows == rows, axis=1)
+    known = counts > 0
+
+    def quantile_by_depth(share: float, sigma_mm: float) -> np.ndarray:
+        values = np.where(known, rows[np.arange(len(rows)), (share * counts).astype(int)], 0)
+        total, weight = ndimage.gaussian_filter1d(np.array([values, known]), sigma_mm / grid.voxel_mm)
+        return total / (weight + 1e-12)
+
+    blood = np.minimum.accumulate(np.where(known, quantile_by_depth(0.25, 6), np.nanmax(rows, initial=0)))
+    rows -= blood[:, np.newaxis]
+    heart = rows[slice(*(round(depth_mm / grid.voxel_mm) for depth_mm in _HEART_DEPTHS_MM))]
+    typical = np.quantile(heart[heart == heart], 0.9) if np.any(heart == heart) else 0
+    if typical <= 1e-4 * np.abs(blood).max():
+        raise UsdxError(f"There is no ventricle in {name}: it shows no echoes at a heart's depth.")
+    return blood, np.maximum(quantile_by_depth(0.9, 10), 0) + 0.3 * typical

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass
-from math import nan
+from math import exp, nan
 
 import numpy as np
+from scipy.spatial import distance
 
 from usdx_logic.cardiac.bullet import Bullet
-from usdx_logic.cardiac.view import ApicalGrid
+from usdx_logic.cardiac.view import ApicalGrid, View
 from usdx_logic.compute import Affine, Array, Device, Launch, Vector
 from usdx_logic.compute.language import clamp
 from usdx_logic.image import Image
@@ -21,64 +22,94 @@ from usdx_logic.levelset.speed import Term, saturated
 from usdx_logic.progress import Progress
 from usdx_logic.sampling import Volume, resample
 
-VOXEL_MM = 2.0
-WINDOW_MM = 20.0
+VOXEL_MM = 2.0  # the view is as smooth as this, and the front lies between voxels
+WINDOW_MM = 6.0
 CONTRAST = 0.5
-STIFFNESS_MM = 6.0
-SPRING = 0.1
-APICAL_SPRING = 0.5
-VALVE_CLEARANCE_MM = 4.0
+STIFFNESS_MM = 6.0  # enough to bridge a papillary muscle
+SPRING_PER_MM = 0.1
 ITERATIONS = 200
+_MARGIN_MM = 14.0
+_APICAL_SPRING_PER_MM, _APICAL_LEVELS = 0.1, 0.3  # more spring where clutter hides the wall
+_VALVE_CLEARANCE_MM = 4.0  # the bright valve would push the basal corners in
+_PIN_REACH_MM, _PIN_SPRING_PER_MM = 7.0, 1.0
 
 
-def trace_wall(device: Device, view: Array, grid: ApicalGrid, bullet: Bullet, progress: Progress) -> Image:
-    """The cavity, as an Image on a small grid around it that is negative inside."""
-    box_to_grid, shape = _box_around(bullet, grid)
-    grey = resample(device, view, box_to_grid, shape)
-    wall_mm, valve_mm, spring = (device.xp.empty(shape, np.float32) for _ in range(3))
-    placement = Affine(device.upload(box_to_grid[:3], np.float32))
-    settings = Vector(SPRING, APICAL_SPRING, VALVE_CLEARANCE_MM)
-    device.run(Launch(_lay_out, grey.size, bullet, placement, Volume.of(grey), wall_mm, valve_mm, spring, settings))
-
-    box = Image(np.empty(shape, np.float32), grid.ijk_to_ras @ box_to_grid)
-    front = Front(device, grey, box.spacing_mm, wall_mm)
+def trace_wall(
+    device: Device, view: View, grid: ApicalGrid, bullet: Bullet, pins_mm: np.ndarray, progress: Progress
+) -> Image:
+    """The cavity, as a small Image that is negative inside. The wall passes through the (n, 3) pins."""
+    box_to_probe, shape = _box_around(bullet, pins_mm, grid.dimensions)
+    grey = resample(device, view.grey.values, np.linalg.inv(grid.ijk_to_probe) @ box_to_probe, shape)
+    guide = _Guide(*(device.xp.empty(shape, np.float32) for _ in range(3)))
+    placement = Affine(device.upload(box_to_probe[:3], np.float32))
+    pins = _Pins.bending(device, bullet, pins_mm)
+    device.run(Launch(_lay_out, grey.size, bullet, pins, placement, Volume.of(grey), guide, SPRING_PER_MM))
+    front = Front(device, grey, np.full(3, VOXEL_MM), guide.wall_mm)
 
     def cavity() -> Image:
-        return box.with_array(device.download(device.xp.maximum(front.phi, valve_mm / np.float32(VOXEL_MM))))
+        level = device.xp.maximum(front.phi, guide.valve_mm / np.float32(VOXEL_MM))
+        return Image(device.download(level), grid.probe_to_ras @ box_to_probe)
 
-    speed = DarkerInside(WINDOW_MM, CONTRAST) + _BulletPrior(wall_mm, spring)
+    speed = DarkerInside(WINDOW_MM, CONTRAST) + _BulletPrior(guide)
     settle(front, speed, surface=cavity, max_iterations=ITERATIONS, tolerance=0.005, progress=progress)
     return cavity()
 
 
-def _box_around(bullet: Bullet, grid: ApicalGrid) -> tuple[np.ndarray, tuple[int, ...]]:
+def _box_around(bullet: Bullet, pins_mm: np.ndarray, dimensions: int) -> tuple[np.ndarray, tuple[int, ...]]:
     """It is centred on the bullet, so that a mirrored image gets a mirrored box."""
-    corners = np.array([astuple(bullet.point(u, v, level)) for u in (-1, 1) for v in (-1, 1) for level in (0, 0.6, 1)])
-    low, high = corners.min(axis=0) - (WINDOW_MM, WINDOW_MM, 10), corners.max(axis=0) + (WINDOW_MM, WINDOW_MM, 4)
+    rims = [astuple(bullet.point(u, v, level)) for u in (-1, 1) for v in (-1, 1) for level in (0.3, 0.6, 1)]
+    points_mm = np.array([*rims, astuple(bullet.apex), *pins_mm])
+    low, high = points_mm.min(axis=0) - _MARGIN_MM, points_mm.max(axis=0) + (_MARGIN_MM, _MARGIN_MM, 2 * VOXEL_MM)
     size = np.ceil((high - low) / VOXEL_MM).astype(int)
-    box_to_grid = np.diag([VOXEL_MM, VOXEL_MM, VOXEL_MM, 1])
-    box_to_grid[:3, 3] = (low + high - (size - 1) * VOXEL_MM) / 2
-    if grid.dimensions == 2:
-        size[1], box_to_grid[1, 3] = 1, 0
-    return box_to_grid, tuple(size[::-1].tolist())
+    box_to_probe = np.diag([VOXEL_MM, VOXEL_MM, VOXEL_MM, 1])
+    box_to_probe[:3, 3] = (low + high - (size - 1) * VOXEL_MM) / 2
+    if dimensions == 2:
+        size[1], box_to_probe[1, 3] = 1, 0
+    return box_to_probe, tuple(size[::-1].tolist())
 
 
-def _lay_out(
-    voxel: int,
-    bullet: Bullet,
-    to_grid: Affine,
-    grey: Volume,
-    wall_mm: Array,
-    valve_mm: Array,
-    spring: Array,
-    settings: Vector,
-) -> None:
+@dataclass(frozen=True)
+class _Guide:
+    """For each voxel: how far it is beyond the bullet's wall and beyond its valve, and the spring there."""
+
+    wall_mm: Array
+    valve_mm: Array
+    spring_per_mm: Array
+
+
+@dataclass(frozen=True)
+class _Pins:
+    """Gaussian bumps that bend the bullet's wall through the points. A row is x, y, z and a height, in mm."""
+
+    rows: Array
+    count: int
+
+    @staticmethod
+    def bending(device: Device, bullet: Bullet, pins_mm: np.ndarray) -> _Pins:
+        overlap = np.exp(-0.5 * distance.cdist(pins_mm, pins_mm, "sqeuclidean") / _PIN_REACH_MM**2)
+        misses_mm = np.array([bullet.beyond_wall_mm(Vector(*pin)) for pin in pins_mm])
+        heights_mm = np.linalg.solve(overlap + 0.01 * np.eye(len(pins_mm)), -misses_mm)
+        return _Pins(device.upload(np.column_stack([pins_mm, heights_mm]), np.float32), len(pins_mm))
+
+    def nearness(self, pin: int, point: Vector) -> float:
+        offset = point - Vector(self.rows[4 * pin], self.rows[4 * pin + 1], self.rows[4 * pin + 2])
+        return exp(-0.5 * offset.dot(offset) / (_PIN_REACH_MM * _PIN_REACH_MM))
+
+
+def _lay_out(voxel: int, bullet: Bullet, pins: _Pins, box: Affine, grey: Volume, guide: _Guide, spring: float) -> None:
     row = voxel // grey.size_i
-    point = to_grid.apply(Vector(float(voxel % grey.size_i), float(row % grey.size_j), float(row // grey.size_j)))
-    wall_mm[voxel] = bullet.beyond_wall_mm(point)
-    valve_mm[voxel] = bullet.beyond_valve_mm(point)
-    spring[voxel] = settings.x + settings.y * clamp(1.0 - bullet.level(point) / 0.3, 0.0, 1.0)
-    if valve_mm[voxel] > -settings.z:  # the bright valve would push the basal corners in
+    point = box.apply(Vector(float(voxel % grey.size_i), float(row % grey.size_j), float(row // grey.size_j)))
+    wall_mm = bullet.beyond_wall_mm(point)
+    pinned = 0.0
+    for pin in range(pins.count):
+        nearness = pins.nearness(pin, point)
+        wall_mm += nearness * pins.rows[4 * pin + 3]
+        pinned = max(pinned, nearness)
+    apical = clamp(1.0 - bullet.level(point) / _APICAL_LEVELS, 0.0, 1.0)
+    guide.wall_mm[voxel] = wall_mm
+    guide.valve_mm[voxel] = bullet.beyond_valve_mm(point)
+    guide.spring_per_mm[voxel] = spring + _APICAL_SPRING_PER_MM * apical + _PIN_SPRING_PER_MM * pinned
+    if guide.valve_mm[voxel] > -_VALVE_CLEARANCE_MM or pinned > 0.7:
         grey.values[voxel] = nan
 
 
@@ -86,16 +117,16 @@ def _lay_out(
 class _BulletPrior(Speed):
     """A spring to the bullet, and smoothing of the departure from it only: plain curvature would pull the apex back."""
 
-    wall_mm: Array
-    spring_per_mm: Array
+    guide: _Guide
 
     @property
     def smoothing_mm(self) -> float:
         return STIFFNESS_MM
 
     def bind(self, front: Front) -> Term:
-        framed = (front.lattice.framed(front.device, array) for array in (self.wall_mm, self.spring_per_mm))
-        return _BulletPull(*framed, STIFFNESS_MM)
+        arrays = self.guide.wall_mm, self.guide.spring_per_mm
+        wall_mm, spring_per_mm = (front.lattice.framed(front.device, array) for array in arrays)
+        return _BulletPull(wall_mm, spring_per_mm, STIFFNESS_MM)
 
 
 @dataclass(frozen=True)
@@ -107,6 +138,5 @@ class _BulletPull(Term):
     def speed(self, field: Field, site: Site) -> float:
         bullet = site_at(site.voxel, self.wall_mm, field.lattice)
         departure_mm = bullet.phi - site.phi / site.upwind_slope(field.lattice, 1.0)
-        return -saturated(self.spring_per_mm[site.voxel] * departure_mm) - self.stiffness_mm * (
-            site.curvature - bullet.curvature
-        )
+        spring = saturated(self.spring_per_mm[site.voxel] * departure_mm)
+        return -spring - self.stiffness_mm * (site.curvature - bullet.curvature)

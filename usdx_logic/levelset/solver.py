@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from usdx_logic.compute import Array, Device, choose_device
+from usdx_logic.compute import Device, choose_device
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
 from usdx_logic.levelset.front import Front
@@ -18,8 +18,7 @@ from usdx_logic.progress import Progress
 
 _DEFAULT_SMOOTHING_VOXELS = 0.2
 _BATCH = 6  # iterations between looks at the front. Even, so that a voxel that swings to and fro counts as still.
-_STIRRING_VOXELS = 0.1
-_RUNNING_VOXELS = 1.5
+_STIRRING, _RUNNING = 0.04, 0.55  # shares of the top speed
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,7 @@ def settle(
     """Advance the front until it is still, and say whether it got there. `surface` makes a preview."""
     term = speed.bind(front)
     time_step = time_step or cfl_time_step(speed, front.lattice)
+    top_voxels = _BATCH * time_step * (speed.top_speed or 0.1) * front.lattice.axes_per_mm.max()
     calm = 0.0
     while front.iterations < max_iterations and len(front.active):
         progress.update(max(calm, front.iterations / max_iterations), "Evolving the surface")
@@ -96,8 +96,9 @@ def settle(
         term.between_batches(front)
         progress.preview(surface)
 
-        stirring, running = _motion(front, watched, before)
-        if stirring < tolerance and not running:
+        moved = abs(front.field.phi[watched] - before) / np.float32(top_voxels)
+        stirring = int((moved > _STIRRING).sum()) / len(moved)
+        if stirring < tolerance and moved.max() < _RUNNING:  # the tip of a thin vessel is no share of the front
             return True
         calm = max(calm, 0.9 * (1 - stirring) ** 4)
     return not len(front.active)
@@ -108,13 +109,6 @@ def cfl_time_step(speed: Speed, lattice: Lattice) -> float:
     advection = speed.top_speed * lattice.axes_per_mm.max()
     diffusion = 2 * speed.smoothing_mm * np.sum(lattice.axes_per_mm**2)
     return float(1 / (max(2 * advection, advection + diffusion) or 1))
-
-
-def _motion(front: Front, watched: Array, before: Array) -> tuple[float, bool]:
-    """The share of the front that moved; and whether any of it ran, as does the tip of a vessel too thin to count."""
-    xp = front.device.xp
-    moved = xp.abs(front.field.phi[watched] - before)
-    return int(xp.count_nonzero(moved > _STIRRING_VOXELS)) / len(moved), float(moved.max()) > _RUNNING_VOXELS
 
 
 def _starting_shape(image: Image, initial: np.ndarray) -> np.ndarray:

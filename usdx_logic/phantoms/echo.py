@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+from scipy import interpolate, ndimage
 from scipy.spatial.transform import Rotation
 
 from usdx_logic.image import Image
@@ -16,11 +16,26 @@ _RANGE_STEP_MM = 0.8
 _BEAMS = 64  # each way
 _GREY_PER_DB = 2.6
 
+# Share of the beat, contraction, opening of the valve: ejection, early filling, a pause, and the atrium's kick.
+_BEAT = np.array(
+    [
+        [0, 0, 0],
+        [0.36, 1, 0],
+        [0.44, 0.93, 0.1],
+        [0.56, 0.45, 1],
+        [0.7, 0.25, 0.5],
+        [0.82, 0.22, 0.5],
+        [0.92, 0.09, 0.8],
+        [1, 0, 0],
+    ]
+)
+
 
 @dataclass(frozen=True)
 class EchoExam:
     frames: list[Image]
     masks: list[np.ndarray]
+    times_s: list[float] | None = None
 
     @property
     def volumes_ml(self) -> list[float]:
@@ -33,10 +48,20 @@ class EchoExam:
 
 def echo_exam(seed: int = 0, *, ef_percent: float | None = None, spacing_mm: float | None = None) -> EchoExam:
     """End diastole and end systole. The seed draws the heart, its pose and its faults, and an EF from 15 to 70 %."""
-    return simulate(seed, [Moment(0), Moment(1)], ef_percent, spacing_mm)
+    return _simulate(seed, [Moment(0), Moment(1)], ef_percent, spacing_mm)
 
 
-def simulate(seed: int, moments: Sequence[Moment], ef_percent: float | None, spacing_mm: float | None) -> EchoExam:
+def echo_loop(
+    seed: int = 0, *, frames: int = 20, beats: int = 1, ef_percent: float | None = None, spacing_mm: float | None = None
+) -> EchoExam:
+    """The same heart as echo_exam's, beating 70 times a minute from end diastole on. Its valve opens as it fills."""
+    phases = np.arange(frames) * beats / frames
+    contraction, opening = interpolate.PchipInterpolator(_BEAT[:, 0], _BEAT[:, 1:])(phases % 1).T.tolist()
+    exam = _simulate(seed, list(map(Moment, contraction, opening)), ef_percent, spacing_mm)
+    return replace(exam, times_s=(phases * 60 / 70).tolist())
+
+
+def _simulate(seed: int, moments: Sequence[Moment], ef_percent: float | None, spacing_mm: float | None) -> EchoExam:
     random = np.random.default_rng(seed)
     drawn_ef_percent = random.uniform(15, 70)
     heart = Heart(random, ef_percent or drawn_ef_percent)

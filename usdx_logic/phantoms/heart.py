@@ -134,7 +134,7 @@ class _Place:
         vigour = (1 - heart._weakness * np.cos(self._angle - heart._weak_side)) * np.clip(
             2.4 - 1.9 * self.level, 0.5, 1
         )
-        squeeze = 1 - heart._narrowing * contraction * vigour
+        squeeze = np.maximum(1 - heart._narrowing * contraction * vigour, 0.1)
         lobes = sum(size * np.cos(n * self._angle + turn + twist * self.level) for n, size, turn, twist in heart._lobes)
         radius_mm = heart._radius_mm * squeeze * (1 + lobes)
         self.ring_mm = radius_mm * heart._ring_share

@@ -1,0 +1,39 @@
+"""The real 2D patients. The first 60 were tuned on; the other 40 are for reporting."""
+
+import numpy as np
+
+from Testing.real_data import real_data_folder
+from usdx_logic.cardiac import Landmarks
+
+TUNING, HELD_OUT = slice(60), slice(60, None)
+
+
+def patients(which):
+    """For each patient, {"4CH": (frames, masks), "2CH": ...}, ED first."""
+    from usdx_logic import read_image
+
+    folder = real_data_folder() / "echo2d" / "resized"
+    for name in sorted({path.name.partition("_")[0] for path in folder.glob("*.nrrd")})[which]:
+        stems = {view: [f"{name}_{view}_{phase}" for phase in ("ED", "ES")] for view in ("4CH", "2CH")}
+        yield {
+            view: (
+                [read_image(folder / f"{s}.nrrd") for s in pair],
+                [read_image(folder / f"{s}_gt.nrrd").array > 0 for s in pair],
+            )
+            for view, pair in stems.items()
+        }
+
+
+def traced_landmarks(frame, mask):
+    """The two basal corners of an expert's contour, and the point farthest from the middle between them."""
+    points = frame.to_ras(np.argwhere(mask)[:, ::-1])
+    axis = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][0]
+    axis *= np.sign(axis @ frame.ijk_to_ras[:3, 1])
+    for _ in range(3):
+        across = np.cross(axis, (0, 0, 1))
+        hinges = points[[(points @ (axis + side * 0.8 * across)).argmax() for side in (-1, 1)]]
+        normal = np.cross(hinges[1] - hinges[0], (0, 0, 1))
+        axis = normal / np.linalg.norm(normal) * np.sign(normal @ axis)
+    distances = np.linalg.norm(points - hinges.mean(axis=0), axis=1)
+    tip = points[distances > distances.max() - 1].mean(axis=0) - hinges.mean(axis=0)
+    return Landmarks(hinges.mean(axis=0) + tip / np.linalg.norm(tip) * distances.max(), hinges)

@@ -1,0 +1,82 @@
+"""Redraw a frame of a loop, and its neighbours, after the user has placed points in it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from usdx_logic.cardiac.belief import Belief, updated
+from usdx_logic.cardiac.guidance import guidance
+from usdx_logic.cardiac.landmarks import Landmarks, require_placed_in
+from usdx_logic.cardiac.search import SAMPLES, Search
+from usdx_logic.cardiac.tracing import draw_frame, recall
+from usdx_logic.cardiac.view import View, standard_view
+from usdx_logic.compute import Device, choose_device
+from usdx_logic.errors import UsdxError
+from usdx_logic.image import Image
+from usdx_logic.progress import Progress
+
+REACH_FRAMES = 2
+_SLACK = 0.1  # of the variance between hearts: how far a corrected frame may leave what was found
+
+
+@dataclass(frozen=True)
+class Redrawn:
+    frame: int
+    mask: np.ndarray
+    landmarks: Landmarks
+
+
+def correct_lv(
+    frames: Sequence[Image],
+    memory: str,
+    landmarks: Mapping[int, Landmarks],
+    frame: int,
+    *,
+    device: str | Device = "auto",
+    progress: Progress | None = None,
+) -> Iterator[Redrawn]:
+    """Yields the corrected frame, then its neighbours, in which the correction fades out.
+
+    memory is from the result of segment_lv. landmarks holds all the user's points, for all frames.
+    """
+    progress = progress or Progress()
+    grid, found = recall(memory)
+    if len(frames) != len(found):
+        raise UsdxError(f"The result has {len(found)} frames but the loop has {len(frames)}. Segment it again.")
+    search = Search(choose_device(device), grid)
+    corrected = {n for n, placed in landmarks.items() if len(placed.points_ras)}
+
+    @cache
+    def view(n: int) -> View:
+        return standard_view(search.device, frames[n], grid)
+
+    @cache
+    def change(n: int) -> np.ndarray:
+        if n not in corrected:
+            shares = {other: 1 - abs(other - n) / (REACH_FRAMES + 1) for other in corrected}
+            shares = {other: share for other, share in shares.items() if share > 0}
+            return np.sum([share * change(other) for other, share in shares.items()], axis=0) / max(
+                1, sum(shares.values())
+            )
+        require_placed_in(landmarks[n], frames[n])
+        near = Belief(found[n], _SLACK * search.prior.between_hearts + search.prior.between_frames / 2)
+        guided = updated(near, guidance(landmarks[n], grid, search.prior, near))
+        # The same search without the points is taken off, so that points that were not moved change nothing.
+        with_points, without = (search.look(view(n), prior, prior, 3, SAMPLES // 2).mean for prior in (guided, near))
+        return (
+            updated(
+                Belief(found[n] + with_points - without, near.covariance),
+                guidance(landmarks[n], grid, search.prior, guided),
+            ).mean
+            - found[n]
+        )
+
+    nearby = [n for n in range(frame - REACH_FRAMES, frame + REACH_FRAMES + 1) if 0 <= n < len(frames)]
+    for done, n in enumerate(sorted(nearby, key=lambda n: abs(n - frame))):
+        share = progress.part(done / len(nearby), (done + 1) / len(nearby))
+        mask, offered = draw_frame(
+            search, frames[n], view(n), found[n] + change(n), landmarks.get(n, Landmarks()), share
+        )
+        yield Redrawn(n, mask.unpacked(), offered)

@@ -28,12 +28,14 @@ class Job(Generic[Result]):
     """compute touches neither MRML nor Qt. commit puts what it returns into the scene, on the main thread.
 
     A job that is cancelled, fails or loses one of its input nodes never reaches commit, and so changes nothing.
+    The exception is commitEarly, which the main thread calls over and over while compute runs in the background.
     """
 
     inputs: Sequence[slicer.vtkMRMLNode]
     compute: Callable[[Progress], Any]
     commit: Callable[[Any], Result]
     previewToWorld: np.ndarray = field(default_factory=lambda: np.eye(4))
+    commitEarly: Callable[[], None] = lambda: None
 
     def run(self) -> Result:
         """Here and now, as a script expects."""
@@ -85,6 +87,7 @@ class JobRunner:
         if run.outcome.done():
             self._end(run)
         elif run.reasonToStop is None:
+            run.commitEarly()
             run.drawPreview()
             if run.reports:
                 self._onProgress(*run.reports.pop())
@@ -122,6 +125,12 @@ class _Run:
         for node in self._job.inputs:
             if node.GetScene() is None:
                 self.stop(UsdxError(_("{name} was deleted while it was in use.").format(name=node.GetName())))
+
+    def commitEarly(self) -> None:
+        try:
+            self._job.commitEarly()
+        except Exception as error:
+            self.stop(error)
 
     def drawPreview(self) -> None:
         if self._surfaces and time.monotonic() >= self._nextPreviewTime:

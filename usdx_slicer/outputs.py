@@ -24,11 +24,33 @@ def addOutput(className: str, name: str, role: str, sources: Sequence[slicer.vtk
 
 def findOutput(role: str, source: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:
     """The result that a rerun replaces. One that was renamed or cloned belongs to the user, and is not found."""
-    for node in slicer.mrmlScene.GetNodes():
-        isOurs = node.GetAttribute(_ROLE) == role and node.GetAttribute(_NAME) == node.GetName()
-        if isOurs and source in sourcesOf(node):
-            return node
-    return None
+    return next((node for node in allOutputs(role) if not _wasRenamed(node) and source in sourcesOf(node)), None)
+
+
+def findLatestOutput(role: str, source: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:
+    """For reading only, since this may be one that the user has renamed."""
+    renamed = (node for node in reversed(allOutputs(role)) if source in sourcesOf(node))
+    return findOutput(role, source) or next(renamed, None)
+
+
+def findJointOutput(role: str, sources: Sequence[slicer.vtkMRMLNode]) -> slicer.vtkMRMLNode | None:
+    """The result of exactly these sources together."""
+    node = findOutput(role, sources[0]) if sources else None
+    return node if node and comesFrom(node, sources) else None
+
+
+def claimJointOutput(className: str, name: str, role: str, sources: Sequence[slicer.vtkMRMLNode]) -> slicer.vtkMRMLNode:
+    """The node to write these sources' result into. A result that one of them had with other partners is removed."""
+    for source in sources:
+        if (earlier := findOutput(role, source)) and not comesFrom(earlier, sources):
+            slicer.mrmlScene.RemoveNode(earlier)
+    node = findJointOutput(role, sources) or addOutput(className, name, role, sources)
+    setSources(node, sources)
+    return node
+
+
+def allOutputs(role: str) -> list[slicer.vtkMRMLNode]:
+    return [node for node in slicer.mrmlScene.GetNodes() if node.GetAttribute(_ROLE) == role]
 
 
 def setAside(node: slicer.vtkMRMLNode) -> None:
@@ -50,3 +72,7 @@ def comesFrom(node: slicer.vtkMRMLNode, sources: Sequence[slicer.vtkMRMLNode]) -
 
 def sourcesOf(node: slicer.vtkMRMLNode) -> list[slicer.vtkMRMLNode]:
     return [node.GetNthNodeReference(_SOURCE, n) for n in range(node.GetNumberOfNodeReferences(_SOURCE))]
+
+
+def _wasRenamed(node: slicer.vtkMRMLNode) -> bool:
+    return node.GetAttribute(_NAME) != node.GetName()

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
-from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from usdx_logic import UsdxError
+from usdx_logic import Image, UsdxError
+from usdx_slicer.labelmaps import Patch, crop, fromSegment, toLabelmap
 from usdx_slicer.outputs import addOutput, findOutput, setAside
 from usdx_slicer.volumes import VolumeInput
 
 _FINGERPRINT = "USDx.Fingerprint"
+_SEGMENT_ID = "USDx.SegmentID"
 
 
 @dataclass(frozen=True)
@@ -27,29 +29,90 @@ class SegmentKind:
 
 
 def writeSegmentation(
-    mask: np.ndarray, volume: VolumeInput, kind: SegmentKind
+    mask: np.ndarray, volume: VolumeInput, kind: SegmentKind, expendable: Collection[str] = ()
 ) -> tuple[slicer.vtkMRMLSegmentationNode, list[str]]:
-    """Replace this volume's earlier result, or set it aside if it was edited. Returns the node and any warning."""
+    """Replace this volume's earlier result, or set it aside if it holds edits that are not expendable (see editsIn).
+
+    Returns the node and any warning.
+    """
     node, warnings = findOutput(kind.role, volume.node), []
-    if node and wasEdited(node):
+    if node and not mayOverwrite(node, expendable):
         setAside(node)
         node.SetDisplayVisibility(False)
         warnings.append(_("Your edited segmentation is kept, hidden, as {name}.").format(name=node.GetName()))
         node = None
-    node = node or _addSegmentation(volume, kind)
-
-    node.SetAndObserveTransformNodeID(volume.node.GetTransformNodeID())
-    node.SetReferenceImageGeometryParameterFromVolumeNode(volume.node)
-    segmentation = node.GetSegmentation()
-    segmentId = segmentation.GetNthSegmentID(0)
-    slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(_labelmap(mask, volume), node, segmentId)
-    node.CreateClosedSurfaceRepresentation()
-    node.SetAttribute(_FINGERPRINT, _fingerprint(node))
+    if node is None:
+        node = addOutput("vtkMRMLSegmentationNode", f"{volume.image.name} {kind.name}", kind.role, [volume.node])
+        styleSegmentation(node)
+    placeOn(node, volume.node)
+    fillSegment(node, crop(mask), volume, kind)
     return node, warnings
 
 
+def styleSegmentation(node: slicer.vtkMRMLSegmentationNode) -> None:
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetOpacity2DFill(0.15)  # Faint enough to judge the wall through it.
+    node.GetDisplayNode().SetSliceIntersectionThickness(2)
+    node.GetDisplayNode().SetOpacity3D(0.8)
+
+
+def placeOn(node: slicer.vtkMRMLSegmentationNode, volumeNode: slicer.vtkMRMLVolumeNode) -> None:
+    """It then follows the volume's transform, and the Segment Editor offers that volume as its source."""
+    node.SetAndObserveTransformNodeID(volumeNode.GetTransformNodeID())
+    node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volumeNode.GetID())
+
+
+def fillSegment(node: slicer.vtkMRMLSegmentationNode, patch: Patch, volume: VolumeInput, kind: SegmentKind) -> None:
+    """Segments that the user has added are left alone. The node may be a frame of a sequence."""
+    segmentation = node.GetSegmentation()
+    if ownSegment(node) is None:
+        segmentation.AddEmptySegment(kind.role, kind.name, kind.color)
+        # Surface nets make a surface in a sixth of the time of Slicer's default, and a loop needs one for each frame.
+        segmentation.SetConversionParameter("Conversion method", "1")
+        segmentation.SetConversionParameter("SurfaceNets smoothing", "1")
+    grid = slicer.vtkOrientedImageData()
+    grid.SetDimensions(volume.image.size_ijk.tolist())
+    grid.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(volume.ijkToLocal))
+    converter = slicer.vtkSegmentationConverter
+    segmentation.SetConversionParameter(
+        converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(grid)
+    )
+    slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(
+        toLabelmap(patch, volume.ijkToLocal), node, kind.role
+    )
+    node.CreateClosedSurfaceRepresentation()
+    node.SetAttribute(_SEGMENT_ID, kind.role)
+    node.SetAttribute(_FINGERPRINT, _fingerprint(node))
+
+
+def ownSegment(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkSegment | None:
+    return node.GetSegmentation().GetSegment(node.GetAttribute(_SEGMENT_ID) or "")
+
+
+def ownSegmentAsImage(node: slicer.vtkMRMLSegmentationNode, volume: VolumeInput) -> Image:
+    """As it is now, in world space, and cropped. It has as many dimensions as the volume that it lies on."""
+    (mask, corner), ijkToLocal = fromSegment(ownSegment(node))
+    margin = np.where(volume.image.size_ijk > 1, 1, 0)
+    mask = np.pad(mask if mask.size else np.zeros((1, 1, 1), bool), margin[::-1, np.newaxis])
+    for axis in np.flatnonzero(margin[::-1] == 0):
+        mask = mask.any(axis, keepdims=True)  # The Segment Editor can split a 2D image's one slice into several.
+    shift = np.eye(4)
+    shift[:3, 3] = corner - margin
+    return Image(mask, volume.localToWorld @ ijkToLocal @ shift, "user", volume.image.name)
+
+
 def wasEdited(node: slicer.vtkMRMLSegmentationNode) -> bool:
-    return node.GetAttribute(_FINGERPRINT) != _fingerprint(node)
+    return bool(editsIn([node]))
+
+
+def editsIn(nodes: Iterable[slicer.vtkMRMLSegmentationNode | None]) -> frozenset[str]:
+    """A token for each edited result, as it is now. Consent to lose these does not extend to later edits."""
+    written = (node for node in nodes if node and node.GetAttribute(_FINGERPRINT))
+    return frozenset(now for node in written if (now := _fingerprint(node)) != node.GetAttribute(_FINGERPRINT))
+
+
+def mayOverwrite(node: slicer.vtkMRMLSegmentationNode, expendable: Collection[str]) -> bool:
+    return editsIn([node]).issubset(expendable)
 
 
 def readSegment(node: slicer.vtkMRMLSegmentationNode, segmentId: str | None, volume: VolumeInput) -> np.ndarray:
@@ -71,33 +134,7 @@ def segmentNames(node: slicer.vtkMRMLSegmentationNode) -> dict[str, str]:
     return {segmentId: segmentation.GetSegment(segmentId).GetName() for segmentId in segmentation.GetSegmentIDs()}
 
 
-def _addSegmentation(volume: VolumeInput, kind: SegmentKind) -> slicer.vtkMRMLSegmentationNode:
-    node = addOutput("vtkMRMLSegmentationNode", f"{volume.image.name} {kind.name}", kind.role, [volume.node])
-    node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetOpacity2DFill(0.15)  # Faint enough to judge the wall through it.
-    node.GetDisplayNode().SetSliceIntersectionThickness(2)
-    node.GetDisplayNode().SetOpacity3D(0.8)
-    node.GetSegmentation().AddEmptySegment("", kind.name, kind.color)
-    return node
-
-
-def _labelmap(mask: np.ndarray, volume: VolumeInput) -> slicer.vtkOrientedImageData:
-    labelmap = slicer.vtkOrientedImageData()
-    labelmap.SetDimensions(mask.shape[::-1])
-    labelmap.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(volume.ijkToLocal))
-    labelmap.GetPointData().SetScalars(numpy_to_vtk(mask.astype(np.uint8).ravel(), deep=True))
-    return labelmap
-
-
 def _fingerprint(node: slicer.vtkMRMLSegmentationNode) -> str:
-    """Each segment's voxel count in every slice along every axis: edits change that, and cropping on save does not."""
-    digest = hashlib.sha256()
-    for segmentId in segmentNames(node):
-        labelmap = slicer.vtkOrientedImageData()
-        node.GetBinaryLabelmapRepresentation(segmentId, labelmap)
-        digest.update(segmentId.encode())
-        if not labelmap.IsEmpty():
-            mask = vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1])
-            for axes in (1, 2), (0, 2), (0, 1):
-                digest.update(np.trim_zeros(mask.sum(axis=axes, dtype=np.int64)).tobytes())
-    return digest.hexdigest()
+    """Of the voxels within their bounding box, since saving a segmentation may shift its grid."""
+    (mask, _corner), _ijkToLocal = fromSegment(ownSegment(node))
+    return hashlib.sha256(str(mask.shape).encode() + np.packbits(mask).tobytes()).hexdigest()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from usdx_slicer.outputs import addOutput, comesFrom, findOutput, setAside, setSources
+from usdx_slicer.outputs import claimJointOutput, findJointOutput, findOutput, setAside
 
 _SUMMARY = "USDx.Summary"
 
@@ -43,36 +43,38 @@ class Summary:
 def writeTable(
     summary: Summary, role: str, name: str, volumes: Sequence[slicer.vtkMRMLNode]
 ) -> slicer.vtkMRMLTableNode:
-    """Replace the tables of any of these volumes, but set aside one that the user unlocked to write in it."""
-    for volume in volumes:
-        earlier = findOutput(role, volume)
-        if earlier and not earlier.GetLocked():
-            setAside(earlier)
-        elif earlier and not comesFrom(earlier, volumes):
-            slicer.mrmlScene.RemoveNode(earlier)
-    table = findTable(role, volumes) or addOutput("vtkMRMLTableNode", name, role, volumes)
-    setSources(table, volumes)
-    table.SetAndObserveTable(_columns(summary.measurements))
-    table.SetUseColumnTitleAsColumnHeader(True)
-    table.SetLocked(True)
+    known = [measurement for measurement in summary.measurements if measurement.value is not None]
+    columns = {title: [row[n] for row in known] for n, title in enumerate([_("Measurement"), _("Value"), _("Unit")])}
+    table = writeColumns(columns, role, name, volumes)
     table.SetAttribute(_SUMMARY, json.dumps(vars(summary)))
     return table
 
 
-def findTable(role: str, volumes: Sequence[slicer.vtkMRMLNode]) -> slicer.vtkMRMLTableNode | None:
-    table = findOutput(role, volumes[0]) if volumes else None
-    return table if table and comesFrom(table, volumes) else None
+def writeColumns(
+    columns: Mapping[str, Sequence], role: str, name: str, volumes: Sequence[slicer.vtkMRMLNode]
+) -> slicer.vtkMRMLTableNode:
+    """Replace the tables of any of these volumes, but set aside one that the user unlocked to write in it."""
+    for volume in volumes:
+        if (earlier := findOutput(role, volume)) and not earlier.GetLocked():
+            setAside(earlier)
+    table = claimJointOutput("vtkMRMLTableNode", name, role, volumes)
+    fillTable(table, columns)
+    return table
 
 
-def _columns(measurements: Sequence[Measurement]) -> vtk.vtkTable:
-    names, values, units = vtk.vtkStringArray(), vtk.vtkDoubleArray(), vtk.vtkStringArray()
-    for measurement in measurements:
-        if measurement.value is not None:
-            names.InsertNextValue(measurement.name)
-            values.InsertNextValue(measurement.value)
-            units.InsertNextValue(measurement.unit)
-    columns = vtk.vtkTable()
-    for column, title in (names, _("Measurement")), (values, _("Value")), (units, _("Unit")):
+def fillTable(table: slicer.vtkMRMLTableNode, columns: Mapping[str, Sequence]) -> None:
+    """Each column holds either text or numbers."""
+    content = vtk.vtkTable()
+    for title, values in columns.items():
+        column = vtk.vtkStringArray() if any(isinstance(value, str) for value in values) else vtk.vtkDoubleArray()
         column.SetName(title)
-        columns.AddColumn(column)
-    return columns
+        for value in values:
+            column.InsertNextValue(value)
+        content.AddColumn(column)
+    table.SetAndObserveTable(content)
+    table.SetUseColumnTitleAsColumnHeader(True)
+    table.SetLocked(True)
+
+
+def findTable(role: str, volumes: Sequence[slicer.vtkMRMLNode]) -> slicer.vtkMRMLTableNode | None:
+    return findJointOutput(role, volumes)

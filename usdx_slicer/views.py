@@ -11,6 +11,8 @@ def showVolume(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
 
 def centerViewsOn(segmentation: slicer.vtkMRMLSegmentationNode) -> None:
     center = segmentation.GetSegmentCenterRAS(segmentation.GetSegmentation().GetNthSegmentID(0))
+    if center is None:  # The segment is empty.
+        return
     slicer.vtkMRMLSliceNode.JumpAllSlices(slicer.mrmlScene, *center, slicer.vtkMRMLSliceNode.CenteredJumpSlice)
     if layoutManager := slicer.app.layoutManager():
         layoutManager.resetThreeDViews()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import slicer
@@ -31,19 +31,37 @@ class VolumeInput:
     @classmethod
     def read(cls, node: slicer.vtkMRMLScalarVolumeNode, spacingMm: Sequence[float] | None = None) -> VolumeInput:
         """spacingMm, along I, J and K, overrides the node's. A single slice needs only the first two."""
-        array = _greyVoxels(node).copy()
-        matrix = vtk.vtkMatrix4x4()
-        node.GetIJKToRASMatrix(matrix)
-        ijkToLocal = slicer.util.arrayFromVTKMatrix(matrix)
-        ijkToWorld = _localToWorld(node) @ ijkToLocal
-        image = Image(array, ijkToWorld, name=node.GetName())
+        return cls.share(node, greyVoxels(node).copy(), node, node.GetName(), spacingMm)
+
+    @classmethod
+    def share(
+        cls,
+        node: slicer.vtkMRMLScalarVolumeNode,
+        array: np.ndarray,
+        shownAs: slicer.vtkMRMLScalarVolumeNode,
+        name: str,
+        spacingMm: Sequence[float] | None,
+    ) -> VolumeInput:
+        """With no copy. A frame of a sequence is shown as its proxy, whose transform it takes."""
+        ijkToLocal = ijkToLocalOf(node)
+        ijkToWorld = _localToWorld(shownAs) @ ijkToLocal
+        image = Image(array, ijkToWorld, name=name)
         if spacingMm is not None:
             image = image.with_spacing(spacingMm[:2] if len(array) == 1 else spacingMm)
-        return cls(node, image, ijkToLocal, ijkToWorld)
+        return cls(shownAs, image, ijkToLocal, ijkToWorld)
+
+    @property
+    def localToWorld(self) -> np.ndarray:
+        return self.ijkToWorld @ np.linalg.inv(self.ijkToLocal)
 
     @property
     def imageToWorld(self) -> np.ndarray:
         return self.ijkToWorld @ np.linalg.inv(self.image.ijk_to_ras)
+
+    def atStatedSpacing(self) -> VolumeInput:
+        """What this becomes once spacing.adoptSpacing has changed the node."""
+        ijkToLocal = np.linalg.inv(self.localToWorld) @ self.image.ijk_to_ras
+        return replace(self, ijkToLocal=ijkToLocal, ijkToWorld=self.image.ijk_to_ras)
 
     def worldToIjk(self, points: ArrayLike) -> np.ndarray:
         return transform_points(np.linalg.inv(self.ijkToWorld), points)
@@ -55,7 +73,7 @@ class VolumeInput:
         return transform_points(self.ijkToLocal, self.image.to_ijk(points))
 
     def scaleWarnings(self) -> list[str]:
-        """The node is never rescaled: whatever the user has already drawn on it would no longer fit."""
+        """For a job that leaves the node at its own spacing. Prefer spacing.adoptSpacing."""
         if np.allclose(self.image.ijk_to_ras, self.ijkToWorld):
             return []
         message = _(
@@ -70,7 +88,13 @@ def addVolume(image: Image) -> slicer.vtkMRMLScalarVolumeNode:
     return slicer.util.addVolumeFromArray(image.array, image.ijk_to_ras, image.name)
 
 
-def _greyVoxels(node: slicer.vtkMRMLNode) -> np.ndarray:
+def ijkToLocalOf(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
+    matrix = vtk.vtkMatrix4x4()
+    node.GetIJKToRASMatrix(matrix)
+    return slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def greyVoxels(node: slicer.vtkMRMLNode) -> np.ndarray:
     if not isinstance(node, slicer.vtkMRMLScalarVolumeNode):
         raise UsdxError(_("A scalar volume node is needed, not {kind}.").format(kind=type(node).__name__))
     voxels = node.GetImageData()

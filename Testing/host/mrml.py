@@ -17,6 +17,8 @@ CORE_LOGICS = {
     "Markups": slicer.vtkSlicerMarkupsLogic,
     "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic,
     "Tables": slicer.vtkSlicerTablesLogic,
+    "Plots": slicer.vtkSlicerPlotsLogic,
+    "Sequences": slicer.vtkSlicerSequencesLogic,
 }
 
 

@@ -10,7 +10,10 @@ import vtk
 from PIL import Image, ImageQt
 from vtk.util.numpy_support import vtk_to_numpy
 
+from Testing.host.plots import plot_picture
+
 SIDE_PIXELS = 380
+PLOT_PIXELS = 240
 PANEL_PIXELS = 420
 
 
@@ -141,7 +144,11 @@ class FourUp:
 
     def picture(self) -> np.ndarray:
         red, green, yellow = (view.picture() for view in self.slices.values())
-        return np.vstack([np.hstack([red, self.three_d.picture()]), np.hstack([green, yellow])])
+        rows = [np.hstack([red, self.three_d.picture()]), np.hstack([green, yellow])]
+        chart = slicer.app.applicationLogic().GetSelectionNode().GetActivePlotChartID()
+        if chart and (chart := slicer.mrmlScene.GetNodeByID(chart)):
+            rows.append(plot_picture(chart, 2 * SIDE_PIXELS, PLOT_PIXELS))
+        return np.vstack(rows)
 
 
 _four_up = cache(FourUp)  # View nodes are singletons that outlive every scene, so the views are made once.
@@ -161,9 +168,10 @@ def open_views():
 
 def save_window(panel_frame, views: FourUp, path: Path) -> None:
     """The panel on the left and the views on the right, as on the desktop."""
-    panel_frame.resize(PANEL_PIXELS, 2 * SIDE_PIXELS)
+    right = Image.fromarray(views.picture())
+    panel_frame.resize(PANEL_PIXELS, right.height)
     slicer.app.processEvents()
-    left, right = ImageQt.fromqpixmap(panel_frame.grab()), Image.fromarray(views.picture())
+    left = ImageQt.fromqpixmap(panel_frame.grab())
     window = Image.new("RGB", (left.width + right.width, left.height))
     window.paste(left)
     window.paste(right, (left.width, 0))

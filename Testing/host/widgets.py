@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Property, Qt, Signal
 from PySide6.QtUiTools import QUiLoader as StockLoader
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QToolButton, QWidget
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QSlider, QToolButton, QWidget
 
 
 def stored_property(kind, name: str, default) -> Property:
@@ -95,7 +95,67 @@ class ctkCollapsibleButton(QWidget):
     collapsed = Property(bool, lambda self: self._collapsed, _collapse)
 
 
-STAND_INS = {kind.__name__: kind for kind in (qMRMLWidget, qMRMLNodeComboBox, ctkCollapsibleButton)}
+class qMRMLSequenceBrowserSeekWidget(qMRMLWidget):
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._browser, self._observer = None, None
+        self._slider = QSlider(Qt.Horizontal)
+        self._slider.valueChanged.connect(self.setSelectedItemNumber)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._slider)
+
+    def setMRMLSequenceBrowserNode(self, browser):
+        if self._browser:
+            self._browser.RemoveObserver(self._observer)
+        self._browser = browser
+        if browser:
+            self._observer = browser.AddObserver("ModifiedEvent", self._follow)
+            self._follow()
+
+    def setSelectedItemNumber(self, number):
+        if self._browser:
+            self._browser.SetSelectedItemNumber(number)
+
+    def _follow(self, *_):
+        self._slider.blockSignals(True)
+        self._slider.maximum = self._browser.GetNumberOfItems() - 1
+        self._slider.value = self._browser.GetSelectedItemNumber()
+        self._slider.blockSignals(False)
+
+
+class qMRMLSequenceBrowserPlayWidget(qMRMLWidget):
+    """Only its play button. The application's timer, which steps a playing browser, is absent."""
+
+    RecordingControlsVisible = stored_property(bool, "RecordingControlsVisible", True)
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._browser = None
+        button = QToolButton()
+        button.setArrowType(Qt.RightArrow)
+        button.clicked.connect(self.onVcrPlayPause)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(button)
+
+    def setMRMLSequenceBrowserNode(self, browser):
+        self._browser = browser
+
+    def onVcrPlayPause(self):
+        self._browser.SetPlaybackActive(not self._browser.GetPlaybackActive())
+
+
+STAND_INS = {
+    kind.__name__: kind
+    for kind in (
+        qMRMLWidget,
+        qMRMLNodeComboBox,
+        qMRMLSequenceBrowserPlayWidget,
+        qMRMLSequenceBrowserSeekWidget,
+        ctkCollapsibleButton,
+    )
+}
 
 
 class QUiLoader(StockLoader):

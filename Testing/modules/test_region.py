@@ -152,10 +152,13 @@ def test_a_rerun_keeps_a_segmentation_in_which_one_voxel_was_edited(volume):
     assert grow(volume).segmentation is result.segmentation
 
 
-def test_a_rerun_keeps_a_segmentation_that_gained_a_segment(volume):
+def test_a_rerun_leaves_alone_a_segment_that_the_user_added(volume):
     first = grow(volume).segmentation
     first.GetSegmentation().AddEmptySegment("mine")
-    assert grow(volume).segmentation is not first
+    mine = seed_mask(IMAGE, [(*VESSEL_SEED_IJK, 6)])
+    slicer.util.updateSegmentBinaryLabelmapFromArray(mine.astype(np.uint8), first, "mine", volume)
+    assert grow(volume).segmentation is first
+    assert np.array_equal(slicer.util.arrayFromSegmentBinaryLabelmap(first, "mine", volume) > 0, mine)
 
 
 def test_a_rerun_keeps_what_the_user_renamed_or_unlocked(volume):

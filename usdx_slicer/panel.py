@@ -139,7 +139,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     # Jobs
 
-    def start(self, createJob: Callable[[], Job]) -> None:
+    def start(self, createJob: Callable[[], Job], status: str = "") -> None:
         self.ui.applyButton.enabled = False  # Events are processed while packages install.
         try:
             self.runner.start(createJob())
@@ -147,7 +147,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self._onEnd(error)
             return
         self.ui.progressBar.value = 0
-        self.setStatus(_("Starting. The first run compiles the solver, which can take a minute."))
+        self.setStatus(status or _("Starting. The first run compiles the solver, which can take a minute."))
 
     def setStatus(self, text: str) -> None:
         self._status = text

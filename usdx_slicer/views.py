@@ -16,3 +16,8 @@ def centerViewsOn(segmentation: slicer.vtkMRMLSegmentationNode) -> None:
     slicer.vtkMRMLSliceNode.JumpAllSlices(slicer.mrmlScene, *center, slicer.vtkMRMLSliceNode.CenteredJumpSlice)
     if layoutManager := slicer.app.layoutManager():
         layoutManager.resetThreeDViews()
+
+
+def showChart(chart: slicer.vtkMRMLPlotChartNode) -> None:
+    """Switches to a layout with a plot, if need be."""
+    slicer.modules.plots.logic().ShowChartInLayout(chart)

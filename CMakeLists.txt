@@ -23,6 +23,7 @@ endfunction()
 add_subdirectory(usdx_logic)
 add_subdirectory(usdx_slicer)
 add_subdirectory(LVLevelSet)
+add_subdirectory(ProstateCAD)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

@@ -24,6 +24,8 @@ def controlFor(widget: qt.QWidget) -> Control:
             )
         case "QSpinBox" | "QDoubleSpinBox":
             return Control(widget.valueChanged, lambda: widget.value, widget.setValue)
+        case "QLineEdit":
+            return Control(widget.textChanged, lambda: widget.text, widget.setText)
         case "QCheckBox":
             return Control(widget.toggled, lambda: widget.checked, widget.setChecked)
         case kind:

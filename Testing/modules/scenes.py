@@ -18,6 +18,7 @@ VESSEL_SEED_IJK = (24, 20, 10)
 
 def load_extension():
     host.start()
+    host.load_module(ROOT / "ProstateCAD" / "ProstateCAD.py")
     host.load_module(ROOT / "LVLevelSet" / "LVLevelSet.py")
 
 

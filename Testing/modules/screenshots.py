@@ -20,7 +20,15 @@ def region(panel):
     panel.ui.advancedSection.collapsed = False
 
 
-PICTURES = {"LVLevelSet": ("LVLevelSet", ventricle), "LVLevelSet-region": ("LVLevelSet", region)}
+def tissue_map(panel):
+    panel.parameters.rfFile = panel.parameters.modelChoice = "demo"
+
+
+PICTURES = {
+    "ProstateCAD": ("ProstateCAD", tissue_map),
+    "LVLevelSet": ("LVLevelSet", ventricle),
+    "LVLevelSet-region": ("LVLevelSet", region),
+}
 
 
 def save_pictures(folder: Path) -> None:
@@ -30,7 +38,7 @@ def save_pictures(folder: Path) -> None:
         with raising_swallowed_errors(), open_views() as views:
             panel = scenes.open_panel(module)
             choose_input(panel)
-            slicer.util.setSliceViewerLayers(background=panel.parameters.volume, fit=True)
+            slicer.util.setSliceViewerLayers(background=getattr(panel.parameters, "volume", None), fit=True)
             scenes.apply(panel)
             save_window(panel.parent, views, folder / f"{name}.png")
 

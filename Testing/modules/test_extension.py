@@ -46,10 +46,10 @@ sys.path.remove(checkout)
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in str(finder).lower()]
 
 host.start()
-sys.modules.update(dict.fromkeys(["numba", "cupy", "platformdirs", "scipy", "SimpleITK", "matplotlib"]))
+sys.modules.update(dict.fromkeys(["numba", "cupy", "platformdirs", "scipy", "sklearn", "SimpleITK", "matplotlib"]))
 host.load_module(Path(entry_file))
 import slicer, usdx_logic
-print(slicer.util.getModuleWidget("LVLevelSet").ui.statusLabel.text, Path(usdx_logic.__file__).parents[1], sep="\\n")
+print(slicer.util.getModuleWidget(Path(entry_file).stem).ui.statusLabel.text, Path(usdx_logic.__file__).parents[1], sep="\\n")
 """
 
 
@@ -74,13 +74,17 @@ def open_in_a_fresh_slicer(entry_file):
 
 
 def test_cmake_ships_every_file_of_the_module_and_the_packages(installed):
-    module = files_in(ROOT / "LVLevelSet", ROOT / "LVLevelSet")
+    module = set().union(*(files_in(ROOT / name, ROOT / name) for name in ("LVLevelSet", "ProstateCAD")))
     packages = files_in(ROOT / "usdx_logic", ROOT) | files_in(ROOT / "usdx_slicer", ROOT)
     assert files_in(installed, installed) == module | packages
 
 
 def test_the_installed_module_opens_before_numba_is_installed(installed):
     assert open_in_a_fresh_slicer(installed / "LVLevelSet.py") == ["Choose a volume.", str(installed)]
+
+
+def test_the_installed_tissue_map_opens_before_numba_is_installed(installed):
+    assert open_in_a_fresh_slicer(installed / "ProstateCAD.py")[0].startswith("Choose the RF volume")
 
 
 def test_the_module_opens_from_a_checkout_before_numba_is_installed():

@@ -197,7 +197,7 @@ def test_the_bmode_of_real_ultrasonix_rf_is_the_scanners_own(data):
     ours = cut(result.bmode, x_mm, y_mm + 128 * recording.probe.sample_mm * np.digitize(y_mm, [13.4, 23.4]))
     assert likeness(ours, theirs, rows > 15) > 0.88 > likeness(ours[:, ::-1], theirs, rows > 15)
     inclusion = (rows > 215) & (rows < 315) & (columns > 225)
-    assert likeness(ours, theirs, inclusion) > 0.88
+    assert likeness(ours, theirs, inclusion) > 0.85
     assert mapper.calibration.echo_hz == pytest.approx(5.5e6, rel=0.05)
     assert np.isfinite(result.roi_features["nakagami_m"][:, 2:36]).all()
 

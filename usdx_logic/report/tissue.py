@@ -23,13 +23,13 @@ def tissue_section(summary: MapSummary, warnings: Iterable[str] = (), notes: Ite
         figures.append(("Of those, suspicious", f"{summary.suspicious_share:.1%}"))
     width_mm, depth_mm, _ = shown.bmode.size_ijk * shown.bmode.spacing_mm
     pictures = [_picture(f"B-mode of frame {number}, {width_mm:.0f} x {depth_mm:.0f} mm", shown), *_overlays(shown)]
-    source = summary.model.origin if summary.model else "There is no model, and so no risk overlay."
+    source = summary.model.describe() if summary.model else ["There is no model, and so no risk overlay."]
     return Section(
         title="Tissue map",
         figures=figures,
         warnings=[*summary.warnings, *warnings],
         pictures=[pictures[:2], pictures[2:]],
-        notes=[*notes, source, "Blue is not assessed: shadowed, clipped or only noise. It does not mean benign."],
+        notes=[*notes, *source, "Blue is not assessed: shadowed, clipped or only noise. It does not mean benign."],
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,8 @@ class LiveMap:
 
     def __init__(self, probe: Probe, model: TissueModel | None = None, **options: Any) -> None:
         self.probe, self.model, self._options = probe, model, options
-        self._mapper = TissueMapper(probe, model, **options)
-        self._plain = TissueMapper(probe, **options)
-        self.device = self._mapper.device
+        self._mappers: dict[bool, TissueMapper] = {}  # by whether it scores
+        self.device = self._mapper(probe, model).device
         self.frames = 0
         self._timings_s: deque[tuple[float, float]] = deque(maxlen=_FRAMES_AVERAGED)  # arrived, done
         self._shape: tuple[int, ...] | None = None
@@ -48,9 +48,9 @@ class LiveMap:
     ) -> TissueMap | None:
         """probe and spacing are what the stream says of this frame. arrived_s is on time.perf_counter's clock."""
         arrived_s = arrived_s or time.perf_counter()
-        self.fault = ""
         try:
-            result = self._map(stored, probe or self.probe, spacing)
+            self._note_changes(stored, spacing)
+            result = self.map_again(stored, probe or self.probe)
         except UsdxError as error:
             self.fault = str(error)
             return None
@@ -58,31 +58,43 @@ class LiveMap:
         self._timings_s.append((arrived_s, time.perf_counter()))
         return result
 
-    def _map(self, stored: np.ndarray, probe: Probe, spacing: Sequence[float] | None) -> TissueMap:
+    def map_again(self, stored: np.ndarray, probe: Probe) -> TissueMap:
+        """For a frame that `map` has had, which does not count as the stream moving."""
+        frame = unpack(stored, probe.encoding, probe.far_first)
+        self.fault = ""
+        try:
+            return self._mapper(probe, self.model)(frame)
+        except ModelMismatch as mismatch:
+            self.fault = f"No risk overlay. {mismatch}"
+            return self._mapper(probe, None)(frame)
+
+    def include(self, feature: str) -> None:
+        """Compute this feature too, from now on."""
+        mapper = next(iter(self._mappers.values()))
+        settings = replace(mapper.settings, features=(*mapper.settings.features, feature))
+        self._options = self._options | {"settings": settings, "calibration": mapper.calibration}
+        self._mappers = {}
+        self._mapper(mapper.probe, mapper.model)
+
+    def _mapper(self, probe: Probe, model: TissueModel | None) -> TissueMapper:
+        mapper = self._mappers.get(bool(model))
+        if mapper is None or mapper.probe != probe:
+            options = self._options if probe == self.probe else self._options | {"calibration": None}
+            mapper = self._mappers[bool(model)] = TissueMapper(probe, model, **options)
+        return mapper
+
+    def _note_changes(self, stored: np.ndarray, spacing: Sequence[float] | None) -> None:
         if stored.ndim != 2:
             raise UsdxError(f"An RF frame is one slice of lines and samples; this image has the shape {stored.shape}.")
-        frame = unpack(stored, probe.encoding, probe.far_first)
-        if frame.shape != self._shape:
-            if self._shape:
-                sizes = (" x ".join(map(str, shape)) for shape in (self._shape, frame.shape))
-                self._notice = "The frame size changed from {} to {}.".format(*sizes), time.perf_counter() + _NOTICE_S
-            self._shape = frame.shape
-        if probe != self._plain.probe:
-            self._plain = TissueMapper(probe, **self._options)
-        self._spacing = self._spacing or spacing
+        if self._shape and stored.shape != self._shape:
+            sizes = (" x ".join(map(str, shape)) for shape in (self._shape, stored.shape))
+            self._notice = "The frame size changed from {} to {}.".format(*sizes), time.perf_counter() + _NOTICE_S
+            self._spacing = None
+        self._shape, self._spacing = stored.shape, self._spacing or spacing
         if spacing != self._spacing:
             raise UsdxError(
                 "The stream's spacing has changed, so the probe's settings may be wrong. Check and restart."
             )
-        if self.model is None:
-            return self._plain(frame)
-        try:
-            if probe != self._mapper.probe:
-                self._mapper = TissueMapper(probe, self.model, **self._options)
-            return self._mapper(frame)
-        except ModelMismatch as mismatch:
-            self.fault = f"No risk overlay. {mismatch}"
-            return self._plain(frame)
 
     @property
     def messages(self) -> list[str]:

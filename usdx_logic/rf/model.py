@@ -86,6 +86,10 @@ class TissueModel:
         """To be shown wherever the model's result is."""
         return [PHANTOM_NOTICE] * self.is_phantom
 
+    def describe(self) -> list[str]:
+        """Where it came from and how good it is, in lines."""
+        return [self.origin, *self.figures.get("summary", [])]
+
     def require(self, differences: list[str]) -> None:
         if differences:
             raise ModelMismatch(f"The model was trained for other frames. These have {'; '.join(differences)}.")

@@ -1,0 +1,234 @@
+"""ProstateCAD: a live map of suspicious tissue over B-mode, from raw RF, and its training from biopsy cores."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+
+# In a checkout the shared packages lie one folder up, where Slicer does not look. Installed, they lie beside this file.
+if ((_checkout := Path(__file__).resolve().parents[1]) / "usdx_slicer").is_dir():
+    sys.path.append(str(_checkout))
+
+from ProstateCADLib.anatomy import startNeedle
+from ProstateCADLib.labels import legendHtml, overlayLabels
+from ProstateCADLib.logic import ProstateCADLogic
+from ProstateCADLib.mapping import DEMO
+from ProstateCADLib.parameters import MODEL_FILE, NO_MODEL, ProstateCADParameters
+from ProstateCADLib.session import TABLE_ROLE, MapSession
+
+from usdx_logic import UsdxError
+from usdx_logic.rf import Probe
+from usdx_slicer.controls import setChoices, showText
+from usdx_slicer.jobs import Job
+from usdx_slicer.packages import requireSolver
+from usdx_slicer.panel import Panel
+from usdx_slicer.tables import findTable
+
+_VIEW_SETTINGS = ("overlay", "threshold", "opacityPercent", "gland", "needle")
+
+
+class ProstateCAD(ScriptedLoadableModule):
+    def __init__(self, parent: slicer.qSlicerScriptedLoadableModule) -> None:
+        super().__init__(parent)
+        parent.title = _("Prostate CAD")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Ultrasound")]
+        parent.dependencies = ["Markups", "Segmentations", "Sequences", "Tables"]
+        parent.contributors = ["USDx contributors"]
+        parent.helpText = _(
+            "Shows B-mode with suspicious tissue coloured, live, from a scanner's raw RF or from a recording. "
+            "The model is trained on your own biopsy cores; the one that comes with USDx knows only a phantom. "
+            "For research only: this is not a medical device."
+        )
+        parent.acknowledgementText = _("The method follows F. Galluzzo's doctoral thesis.")
+
+
+class ProstateCADWidget(Panel):
+    parameters: ProstateCADParameters
+
+    def setupControls(self) -> None:
+        self.logic = ProstateCADLogic()
+        ui, unstated = self.ui, _("From the RF")
+        setChoices(ui.modelBox, {NO_MODEL: _("None"), MODEL_FILE: _("From a file"), DEMO: _("Phantom demonstration")})
+        setChoices(ui.overlayBox, overlayLabels())
+        setChoices(ui.geometryBox, {"": unstated, "linear": _("Linear"), "curved": _("Curved")})
+        encodings = {
+            "real": _("RF"),
+            "iq": _("I and Q alternate in a row"),
+            "i_line_q_line": _("A row of I, a row of Q"),
+        }
+        setChoices(ui.encodingBox, {"": unstated, **encodings})
+        setChoices(ui.deviceBox, {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU")})
+        self.bind(
+            rfVolume=ui.rfSelector,
+            modelChoice=ui.modelBox,
+            modelFile=ui.modelFileEdit,
+            device=ui.deviceBox,
+            overlay=ui.overlayBox,
+            threshold=ui.thresholdBox,
+            opacityPercent=ui.opacityBox,
+            gland=ui.glandSelector,
+            needle=ui.needleSelector,
+            geometry=ui.geometryBox,
+            samplingMhz=ui.samplingBox,
+            centerMhz=ui.centerBox,
+            widthMm=ui.widthBox,
+            radiusMm=ui.radiusBox,
+            angleDeg=ui.angleBox,
+            soundSpeed=ui.soundSpeedBox,
+            startDepthMm=ui.startDepthBox,
+            encoding=ui.encodingBox,
+            farFirst=ui.farFirstCheck,
+        )
+        ui.openButton.clicked.connect(self.onOpenFile)
+        ui.simulateButton.clicked.connect(self.onSimulate)
+        ui.modelFileButton.clicked.connect(self.onBrowseModel)
+        ui.probeFileButton.clicked.connect(self.onLoadProbe)
+        ui.needleButton.clicked.connect(self.onDrawNeedle)
+        ui.freezeButton.clicked.connect(self.onFreeze)
+        ui.recordButton.clicked.connect(self.onRecord)
+        ui.stopButton.clicked.connect(self.onStop)
+        ui.reportButton.clicked.connect(self.onSaveReport)
+        ui.frameSlider.valueChanged.connect(self.onFrameChosen)
+
+    def cleanup(self) -> None:
+        self.logic.stop()
+        super().cleanup()
+
+    @property
+    def session(self) -> MapSession | None:
+        """The map of the RF that is chosen now."""
+        session = self.logic.session
+        return session if session and self.parameters and session.rfNode is self.parameters.rfVolume else None
+
+    def updateControls(self) -> None:
+        ui, chosen, session = self.ui, self.parameters, self.session
+        self.watch(filter(None, [self.resultTable()]), [vtk.vtkCommand.ModifiedEvent], self.onMeasured)
+        ui.modelFileRow.visible = chosen.modelChoice == MODEL_FILE
+        ui.openButton.enabled = ui.simulateButton.enabled = not self.runner.isBusy
+        ui.reportButton.enabled = session is not None
+        ui.viewControls.visible = session is not None
+        ui.liveControls.visible = bool(session and session.isRunning)
+        ui.widthBox.enabled = chosen.geometry != "curved"
+        ui.radiusBox.enabled = ui.angleBox.enabled = chosen.geometry != "linear"
+        if session is None:
+            return
+        ui.freezeButton.checked, ui.recordButton.checked = session.isFrozen, session.recorder is not None
+        ui.thresholdBox.enabled = session.live.model is not None
+        showText(ui.legendLabel, legendHtml(session))
+        showText(ui.modelLabel, "\n".join(session.live.model.describe() if session.live.model else []))
+        ui.frameRow.visible = session.player is not None
+        if session.player:
+            wasBlocked = ui.frameSlider.blockSignals(True)
+            ui.frameSlider.maximum, ui.frameSlider.value = (
+                len(session.player.recording.frames) - 1,
+                session.player.number,
+            )
+            ui.frameSlider.blockSignals(wasBlocked)
+            ui.frameLabel.text = _("Frame {number}").format(number=session.player.number)
+
+    def missingInput(self) -> str:
+        if not (self.parameters.rfVolume or self.parameters.rfFile):
+            return _("Choose the RF volume, open an RF file, or start the simulated probe.")
+        return _("Choose the model's file.") if self.parameters.model == "" else ""
+
+    def createJob(self) -> Job:
+        return self.logic.createJob()
+
+    def resultTable(self) -> slicer.vtkMRMLTableNode | None:
+        return findTable(TABLE_ROLE, [self.parameters.rfVolume] if self.parameters.rfVolume else [])
+
+    def askForSpacing(self) -> None:
+        self.ui.probeSection.collapsed = False
+        self.ui.samplingBox.setFocus()
+
+    def onChosen(self, name: str) -> None:
+        if name == "rfVolume":
+            self.parameters.rfFile = ""
+            self.logic.stop()
+        elif name in _VIEW_SETTINGS and self.session:
+            self.session.setView(self.parameters.view)
+        elif self.session:
+            self.setStatus(_("Press Apply to use the new setting."))
+        self.refresh()
+
+    def onMeasured(self, *_event: object) -> None:
+        self.refresh()
+
+    def openFile(self, path: str) -> None:
+        self.parameters.rfFile = path
+        self.start(self.createJob)
+
+    def onOpenFile(self, *_checked: object) -> None:
+        kinds = _("RF recordings (*.rf *.mha *.mhd *.nrrd *.nhdr *.raw *.npy *.mat)")
+        if path := qt.QFileDialog.getOpenFileName(self.parent, _("Open RF"), "", kinds):
+            self.openFile(path)
+
+    def onSimulate(self, *_checked: object) -> None:
+        self.parameters.modelChoice = DEMO
+        self.openFile(DEMO)
+
+    def onBrowseModel(self, *_checked: object) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.parent, _("Tissue model"), "", _("Models (*.npz)")):
+            self.parameters.modelFile = path
+            self.onChosen("modelFile")
+
+    def onLoadProbe(self, *_checked: object) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.parent, _("Probe"), "", _("Probe files (*.json)")):
+            self.attempt(lambda: self.parameters.setProbeFields(Probe.load(path).as_fields()))
+
+    def onDrawNeedle(self, *_checked: object) -> None:
+        self.parameters.needle = startNeedle(self.parameters.needle)
+        self.onChosen("needle")
+
+    def onFreeze(self, *_checked: object) -> None:
+        if self.session:
+            self.session.freeze(self.ui.freezeButton.checked)
+
+    def onRecord(self, *_checked: object) -> None:
+        if self.session:
+            (self.session.startRecording if self.ui.recordButton.checked else self.session.stopRecording)()
+
+    def onStop(self, *_checked: object) -> None:
+        self.logic.stop()
+        self.refresh()
+
+    def onFrameChosen(self, number: int) -> None:
+        if self.session and self.session.player:
+            self.session.player.show(number)
+            self.session.freeze(True)
+
+    def onSaveReport(self, *_checked: object) -> None:
+        if path := qt.QFileDialog.getSaveFileName(self.parent, _("Report"), "tissue-map.html", _("Pages (*.html)")):
+            self.attempt(lambda: self.logic.writeReport(path))
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except UsdxError as error:
+            self.setStatus(str(error))
+
+
+class ProstateCADTest(ScriptedLoadableModuleTest):
+    """Adds a phantom and its map to the scene, and removes nothing from it."""
+
+    def test_phantomShowsItsLesion(self) -> None:
+        requireSolver("auto")
+        from usdx_logic.phantoms.rf import Lesion, rf_phantom
+
+        self.delayDisplay(_("Mapping a phantom"))
+        phantom = rf_phantom([Lesion(x_mm=0, y_mm=20, radius_mm=7)], seed=1)
+        rfNode = slicer.util.addVolumeFromArray(phantom.frame[None], name=_("Phantom RF"))
+        needle = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsLineNode", _("Needle"))
+        for depthMm in 10, 30:
+            needle.AddControlPoint([0, -depthMm, 0])
+        result = ProstateCADLogic().map(rfNode, phantom.probe, DEMO, needle=needle)
+        self.assertAlmostEqual(result.tumourShare, 14 / 20, delta=0.12)
+        self.delayDisplay(_("The lesion is where it should be"))

@@ -1,0 +1,155 @@
+"""A tissue map as nodes in the scene: B-mode, scores, a coloured overlay, and words written over the picture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from usdx_logic import Image
+from usdx_logic.rf.overlay import PALETTE, RAMP_START, SCORE_SPAN, binary_overlay, ramp_overlay, usual_range
+from usdx_slicer.outputs import addOutput, findOutput
+
+if TYPE_CHECKING:
+    from usdx_logic.rf import TissueMap
+
+NO_OVERLAY, BINARY, SCORE = "none", "binary", "score"
+_PHANTOM_SUFFIX = " (phantom model)"
+_STALE_GREY = 0.55
+
+
+@dataclass(frozen=True)
+class MapView:
+    """overlay is "binary", "score", "none" or a feature's name. threshold is added to the model's own.
+
+    gland, by its first segment, confines the overlay. needle is a line markup.
+    """
+
+    overlay: str = BINARY
+    threshold: float = 0.0
+    opacity: float = 0.4
+    gland: slicer.vtkMRMLSegmentationNode | None = None
+    needle: slicer.vtkMRMLMarkupsLineNode | None = None
+
+    @property
+    def feature(self) -> str | None:
+        return None if self.overlay in (NO_OVERLAY, BINARY, SCORE) else self.overlay
+
+
+class MapDisplay:
+    """The nodes are those of an earlier map of this RF node, unless the user has renamed them to keep them."""
+
+    def __init__(self, rfNode: slicer.vtkMRMLScalarVolumeNode, hasModel: bool, isPhantom: bool) -> None:
+        self._rfNode = rfNode
+        self.bmodeNode = self._claim("vtkMRMLScalarVolumeNode", "B-mode")
+        self.bmodeNode.GetDisplayNode().SetAutoWindowLevel(False)
+        self.bmodeNode.GetDisplayNode().SetWindowLevelMinMax(0, 255)
+        kind = _PHANTOM_SUFFIX if isPhantom else ""
+        for part in "score", "overlay":  # A name says which kind of model the node is from.
+            earlier = findOutput(f"ProstateCAD.{part}", rfNode)
+            if earlier and (
+                earlier.GetName().endswith(_PHANTOM_SUFFIX) != isPhantom or (part, hasModel) == ("score", False)
+            ):
+                slicer.mrmlScene.RemoveNode(earlier.GetDisplayNode())
+                slicer.mrmlScene.RemoveNode(earlier)
+        self.scoreNode = self._claim("vtkMRMLScalarVolumeNode", "score", kind) if hasModel else None
+        if self.scoreNode:
+            self.scoreNode.GetDisplayNode().SetAutoWindowLevel(False)
+            self.scoreNode.GetDisplayNode().SetWindowLevelMinMax(-SCORE_SPAN, SCORE_SPAN)
+        self.overlayNode = self._claim("vtkMRMLLabelMapVolumeNode", "overlay", kind)
+        self.colours = self._claimColours("colours", PALETTE)
+        staleColours = np.column_stack([np.full((len(PALETTE), 3), _STALE_GREY), PALETTE[:, 3]])
+        self._staleColours = self._claimColours("stale colours", staleColours)
+        self._banner = self._claimBanner()
+        self.rampRange: tuple[float, float] | None = None
+        self._rampFeature: str | None = None
+        self._ijkToRas = np.zeros((4, 4))
+        self.mark([], isStale=False)
+
+    @property
+    def volumeNodes(self) -> list[slicer.vtkMRMLVolumeNode]:
+        return list(filter(None, [self.bmodeNode, self.scoreNode, self.overlayNode]))
+
+    @property
+    def nodes(self) -> list[slicer.vtkMRMLNode]:
+        return [*self.volumeNodes, self.colours, self._staleColours, self._banner]
+
+    def draw(self, result: TissueMap, view: MapView, shown: np.ndarray) -> None:
+        """shown masks the pixels that may be coloured."""
+        isNewGrid = not np.array_equal(result.bmode.ijk_to_ras, self._ijkToRas)
+        if isNewGrid:
+            self._place(result.bmode)
+        slicer.util.updateVolumeFromArray(self.bmodeNode, result.bmode.array)
+        if self.scoreNode:
+            unscored = np.broadcast_to(np.float32(np.nan), result.bmode.array.shape)
+            slicer.util.updateVolumeFromArray(self.scoreNode, result.score.array if result.score else unscored)
+        slicer.util.updateVolumeFromArray(self.overlayNode, self._overlay(result, view, shown)[np.newaxis])
+        if isNewGrid:
+            slicer.util.setSliceViewerLayers(background=self.bmodeNode, label=self.overlayNode, fit=True)
+
+    def mark(self, words: list[str], *, isStale: bool) -> None:
+        """A stale overlay turns grey."""
+        self.overlayNode.GetDisplayNode().SetAndObserveColorNodeID(
+            (self._staleColours if isStale else self.colours).GetID()
+        )
+        text = " | ".join(words)
+        if self._banner.GetNumberOfControlPoints() and self._banner.GetNthControlPointLabel(0) != text:
+            self._banner.SetNthControlPointLabel(0, text)
+        self._banner.SetDisplayVisibility(bool(words))
+        for node in *self.volumeNodes, self._banner:
+            if node.GetTransformNodeID() != self.bmodeNode.GetTransformNodeID():
+                node.SetAndObserveTransformNodeID(self.bmodeNode.GetTransformNodeID())
+
+    def _overlay(self, result: TissueMap, view: MapView, shown: np.ndarray) -> np.ndarray:
+        if view.feature:
+            if view.feature != self._rampFeature or self.rampRange is None:  # Held, so that colours do not drift.
+                self.rampRange = usual_range(result.roi_features[view.feature])
+            self._rampFeature = view.feature
+            return ramp_overlay(result.feature_map(view.feature).array[0], shown, *self.rampRange or (0, 1))
+        self.rampRange = self._rampFeature = None
+        if result.score is None or view.overlay == NO_OVERLAY:
+            return np.zeros(shown.shape, np.uint8)
+        if view.overlay == BINARY:
+            return binary_overlay(result.score.array[0], shown, view.threshold)
+        self.rampRange = view.threshold - SCORE_SPAN, view.threshold + SCORE_SPAN
+        return ramp_overlay(result.score.array[0], shown, *self.rampRange)
+
+    def _place(self, bmode: Image) -> None:
+        self._ijkToRas = bmode.ijk_to_ras
+        for node in self.volumeNodes:
+            node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(bmode.ijk_to_ras))
+        self._banner.RemoveAllControlPoints()
+        self._banner.AddControlPoint(bmode.to_ras([0, 0, 0]), " ")
+
+    def _claim(self, className: str, part: str, suffix: str = "") -> slicer.vtkMRMLNode:
+        role = f"ProstateCAD.{part}"
+        node = findOutput(role, self._rfNode)
+        node = node or addOutput(className, f"{self._rfNode.GetName()} {part}{suffix}", role, [self._rfNode])
+        if node.IsA("vtkMRMLDisplayableNode"):
+            node.CreateDefaultDisplayNodes()
+        return node
+
+    def _claimColours(self, part: str, palette: np.ndarray) -> slicer.vtkMRMLColorTableNode:
+        node = self._claim("vtkMRMLColorTableNode", part)
+        names = [_("clear"), _("not assessed"), _("suspicious")]
+        names += [_("step {number}").format(number=step) for step in range(len(palette) - RAMP_START)]
+        with slicer.util.NodeModify(node):
+            node.SetTypeToUser()
+            node.SetNumberOfColors(len(palette))
+            for row, (name, colour) in enumerate(zip(names, palette, strict=True)):
+                node.SetColor(row, name, *colour)
+        return node
+
+    def _claimBanner(self) -> slicer.vtkMRMLMarkupsFiducialNode:
+        """A point with no glyph, since its label shows in every view that shows the picture, and in saved scenes."""
+        node = self._claim("vtkMRMLMarkupsFiducialNode", "notice")
+        node.SetLocked(True)
+        node.SetHideFromEditors(True)
+        look = node.GetDisplayNode()
+        look.SetGlyphScale(0.01)
+        look.SetTextScale(3.5)
+        look.SetSelectedColor(1, 0.85, 0.2)
+        return node

@@ -1,0 +1,105 @@
+"""ProstateCAD without its panel."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import slicer
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from ProstateCADLib.display import MapView
+from ProstateCADLib.mapping import MapOutput, mappingJob
+from ProstateCADLib.parameters import ProstateCADParameters
+from ProstateCADLib.session import MapSession
+from usdx_logic import UsdxError
+from usdx_logic.rf.probe import ProbeSource
+from usdx_slicer.jobs import Job
+from usdx_slicer.packages import requirePackages
+
+if TYPE_CHECKING:
+    from ProstateCADLib.mapping import ModelSource, Source
+
+REPORT_PACKAGES = ("jinja2>=3.1",)
+
+
+class ProstateCADLogic(ScriptedLoadableModuleLogic):
+    """Works from the Python console, with no panel:
+
+        from ProstateCAD import ProstateCADLogic
+        ProstateCADLogic().start("demo", model="demo")
+
+    probe is a Probe, a probe file, or None where the source describes its own. model is a TissueModel, a file or
+    "demo". view takes MapView's fields: overlay, threshold, opacity, gland and needle.
+    Bad input raises UsdxError and leaves the scene as it was.
+    """
+
+    session: ClassVar[MapSession | None] = None  # The latest map. The console and the panel share it.
+
+    def map(
+        self,
+        rfNode: slicer.vtkMRMLScalarVolumeNode,
+        probe: ProbeSource = None,
+        model: ModelSource = None,
+        *,
+        frame: int = 0,
+        device: str = "auto",
+        **view: Any,
+    ) -> MapOutput:
+        """The frame that the node holds now: a row is a line. If the node has several slices, `frame` picks one."""
+        return MapOutput.of(self._replacing(mappingJob(rfNode, probe, model, MapView(**view), device, frame)).run())
+
+    def start(
+        self, source: Source, probe: ProbeSource = None, model: ModelSource = None, *, device: str = "auto", **view: Any
+    ) -> MapSession:
+        """Map every new frame of a volume node, or play a recording's file, or "demo" for the simulated probe."""
+        return self._replacing(mappingJob(source, probe, model, MapView(**view), device), follow=True).run()
+
+    def stop(self) -> None:
+        if self.session:
+            self.session.stop()
+
+    def writeReport(self, path: str | os.PathLike[str]) -> None:
+        """The frame on show, as one HTML file."""
+        if self.session is None:
+            raise UsdxError(_("There is no map to report."))
+        requirePackages(REPORT_PACKAGES)
+        from usdx_logic.report.page import write_report
+        from usdx_logic.report.tissue import tissue_section
+        from usdx_logic.rf.summary import MapSummary
+        from usdx_logic.whole_file import whole_file
+
+        summary = MapSummary(self.session.live.model)
+        summary.add(self.session.result)
+        with whole_file(Path(path)) as draft:
+            write_report(draft, [tissue_section(summary)])
+
+    def parameters(self) -> ProstateCADParameters:
+        """The panel's settings."""
+        return ProstateCADParameters(self.getParameterNode())
+
+    def createJob(self) -> Job[MapSession]:
+        """What Apply runs, with the panel's settings."""
+        chosen = self.parameters()
+        job = mappingJob(chosen.rfFile or chosen.rfVolume, chosen.probeFields, chosen.model, chosen.view, chosen.device)
+        job = self._replacing(job, follow=True)
+
+        def commit(prepared: Any) -> MapSession:
+            session = job.commit(prepared)
+            chosen.rfVolume = session.rfNode
+            return session
+
+        return replace(job, commit=commit)
+
+    def _replacing(self, job: Job[MapSession], follow: bool = False) -> Job[MapSession]:
+        def commit(prepared: Any) -> MapSession:
+            self.stop()
+            session = ProstateCADLogic.session = job.commit(prepared)
+            if follow:
+                session.start()
+            return session
+
+        return replace(job, commit=commit)

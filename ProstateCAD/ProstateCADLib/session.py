@@ -1,0 +1,237 @@
+"""The map of one RF node: drawn once, or kept up with the node as its frames change.
+
+A frame takes a few milliseconds, so it is mapped on the main thread, from a timer. Frames that come before the timer
+fires overwrite one another in the node, and so the newest wins and nothing queues.
+"""
+
+from __future__ import annotations
+
+import time
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.util import VTKObservationMixin
+
+from ProstateCADLib.anatomy import GlandMask, needleEnds
+from ProstateCADLib.display import MapDisplay, MapView
+from ProstateCADLib.recorder import MOST_FRAMES, Recorder
+from ProstateCADLib.sources import STREAM_PREFIX, Player, probeFieldsOf, storedFrame
+from usdx_logic import UsdxError
+from usdx_logic.rf import Probe
+from usdx_slicer.sequences import sequenceOf
+from usdx_slicer.tables import Measurement, Summary, writeTable
+
+if TYPE_CHECKING:
+    from usdx_logic.rf import TissueMap
+    from usdx_logic.rf.live import LiveMap
+    from usdx_logic.rf.needle import NeedleEstimate
+
+TABLE_ROLE = "ProstateCAD.Measurements"
+_TICK_MS = 50
+_TABLE_INTERVAL_S = 0.25
+
+
+class MapSession(VTKObservationMixin):
+    """`result` is the library's TissueMap of the frame on show, and `display` holds its nodes."""
+
+    def __init__(
+        self,
+        rfNode: slicer.vtkMRMLScalarVolumeNode,
+        live: LiveMap,
+        stored: np.ndarray,
+        view: MapView,
+        probeFields: dict[str, Any],
+        player: Player | None = None,
+    ) -> None:
+        super().__init__()
+        self.rfNode, self.live, self.player = rfNode, live, player
+        self.display = MapDisplay(rfNode, bool(live.model), bool(live.model and live.model.is_phantom))
+        self.result: TissueMap = live.map_again(stored, live.probe)
+        self.isRunning = self.isFrozen = False
+        self.recorder: Recorder | None = None
+        self.tableNode: slicer.vtkMRMLTableNode | None = None
+        self.view = view
+        self._stored, self._probe, self._probeFields = stored, live.probe, probeFields
+        self._gland = GlandMask()
+        self._imageTime = self._arrivedS = self._nextTableS = 0.0
+        self._isStream = any(name.startswith(STREAM_PREFIX) for name in rfNode.GetAttributeNames())
+        self._fault = self._notice = ""
+        self._state: list[str] = []
+        self._frameTimer, self._tickTimer = qt.QTimer(), qt.QTimer()
+        self._frameTimer.setSingleShot(True)
+        self._frameTimer.timeout.connect(self.update)
+        self._tickTimer.timeout.connect(self._tick)
+        self.setView(view)
+
+    # Following the node
+
+    def start(self) -> None:
+        self.isRunning = True
+        self._imageTime = self.rfNode.GetImageData().GetMTime()
+        self._arrivedS = 0.0
+        # Each way of writing a volume fires only some of these.
+        for event in vtk.vtkCommand.ModifiedEvent, self.rfNode.ImageDataModifiedEvent:
+            self.addObserver(self.rfNode, event, self._onFrame)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._detach)
+        self._tickTimer.start(_TICK_MS)
+        self.freeze(False)
+
+    def stop(self) -> None:
+        if self.isRunning:
+            self._detach()
+            self.stopRecording()
+            if self._nodesExist():
+                self._publish()
+
+    def freeze(self, frozen: bool) -> None:
+        """A recording pauses, and can still be stepped through."""
+        self.isFrozen = frozen
+        if self.player:
+            (self.player.pause if frozen else self.player.play)()
+        self._onFrame()
+        self._publish()
+
+    def update(self) -> None:
+        """Map the node's frame, if it is new."""
+        image, arrivedS, self._arrivedS = self.rfNode.GetImageData(), self._arrivedS, 0.0
+        isHeld = self.isFrozen and not self.player
+        if not self.isRunning or isHeld or image is None or image.GetMTime() == self._imageTime:
+            return
+        self._imageTime, self._isStream, self._fault = image.GetMTime(), True, ""
+        try:
+            stored = storedFrame(self.rfNode)
+            probe = Probe.from_fields(probeFieldsOf(self.rfNode) | self._probeFields, self.rfNode.GetName())
+        except UsdxError as error:
+            self._fault = str(error)
+            return
+        result = self.live.map(stored, probe=probe, spacing=self.rfNode.GetSpacing()[:2], arrived_s=arrivedS)
+        if result and self._nodesExist():
+            self.result, self._stored, self._probe = result, stored, probe
+            self._draw()
+            self._record()
+
+    def _onFrame(self, *_event: object) -> None:
+        if not self._frameTimer.active:
+            self._arrivedS = time.perf_counter()
+            self._frameTimer.start(0)
+
+    def _tick(self) -> None:
+        if not self._nodesExist():
+            self.stop()
+            return
+        if self._gland.update(self.view.gland, self.display.bmodeNode):
+            self._draw()
+        if self._words() != self._state or time.perf_counter() >= self._nextTableS:
+            self._publish()
+
+    def _detach(self, *_event: object) -> None:
+        self.isRunning = False
+        self.removeObservers()
+        self._frameTimer.stop()
+        self._tickTimer.stop()
+        if self.player:
+            self.player.pause()
+
+    def _nodesExist(self) -> bool:
+        return all(node.GetScene() for node in (self.rfNode, *self.display.nodes))
+
+    # Recording
+
+    def startRecording(self) -> None:
+        self._notice = ""
+        self.recorder = self.recorder or Recorder(self.rfNode, self.display)
+
+    def stopRecording(self) -> slicer.vtkMRMLSequenceBrowserNode | None:
+        recorder, self.recorder = self.recorder, None
+        return recorder.finish() if recorder else None
+
+    def _record(self) -> None:
+        if self.recorder:
+            self.recorder.add(self._probe)
+            if self.recorder.frames >= MOST_FRAMES:
+                self.stopRecording()
+                self._notice = _("Recording stopped at its limit of {count} frames.").format(count=MOST_FRAMES)
+
+    # Showing it
+
+    def setView(self, view: MapView) -> None:
+        if not self._nodesExist():
+            return
+        if view.feature and view.feature not in self.result.roi_features:
+            self.live.include(view.feature)
+            self.result = self.live.map_again(self._stored, self._probe)
+        self.view = view
+        self._draw()
+        if self._gland.update(view.gland, self.display.bmodeNode):
+            self._draw()
+        slicer.util.setSliceViewerLayers(labelOpacity=view.opacity)
+        self._publish()
+
+    @property
+    def isStale(self) -> bool:
+        """A paused recording or sequence is not stale: its overlay belongs to the frame that the user chose."""
+        if not self.isRunning or self.isFrozen:
+            return False
+        if self._fault or self.live.fault or (self.player and self.player.fault):
+            return self.live.is_stale
+        return self._isStream and self.live.is_stale and not self.player and not sequenceOf(self.rfNode)
+
+    @property
+    def needleEstimate(self) -> NeedleEstimate | None:
+        from usdx_logic.rf.needle import estimate_along
+
+        ends, score = needleEnds(self.view.needle, self.display.bmodeNode), self.result.score
+        if ends is None or score is None:
+            return None
+        return estimate_along(score.with_array(np.where(self._shown(), score.array, np.nan)), ends, self.view.threshold)
+
+    def _shown(self) -> np.ndarray:
+        scanned, gland = self.result.scan.scanned, self._gland.mask
+        return scanned & gland if gland is not None and gland.shape == scanned.shape else scanned
+
+    def _draw(self) -> None:
+        self.display.draw(self.result, self.view, self._shown())
+
+    def _words(self) -> list[str]:
+        states = {
+            _("STALE"): self.isStale,
+            _("Frozen"): self.isRunning and self.isFrozen,
+            _("Stopped"): self._isStream and not self.isRunning,
+            _("Recording"): self.recorder,
+            _("No risk overlay"): self.live.model and self.result.score is None,
+            _("Model trained on a phantom"): self.live.model and self.live.model.is_phantom,
+        }
+        return [word for word, holds in states.items() if holds]
+
+    def _publish(self) -> None:
+        self._state, self._nextTableS = self._words(), time.perf_counter() + _TABLE_INTERVAL_S
+        self.display.mark(self._state, isStale=self.isStale)
+        name = _("{name} measurements").format(name=self.rfNode.GetName())
+        # The panel redraws when the table changes, so it must not see it half written.
+        with slicer.util.NodeModify(self.tableNode) if self.tableNode else nullcontext():
+            self.tableNode = writeTable(self._summary(), TABLE_ROLE, name, [self.rfNode])
+
+    def _summary(self) -> Summary:
+        rows = [Measurement(_("Assessed"), 100 * self.result.assessed_share, "%")]
+        if needle := self.needleEstimate:
+            share = needle.tumour_share
+            rows.append(Measurement(_("Tumour share along the needle"), share and 100 * share, "%"))
+            rows.append(Measurement(_("Needle assessed"), 100 * needle.assessed_share, "%"))
+        if self.isRunning and self.live.frames_per_s:
+            rows.append(Measurement(_("Frame rate"), self.live.frames_per_s, _("frames/s")))
+            rows.append(Measurement(_("Latency"), self.live.latency_ms, "ms"))
+        warnings = [
+            _("No new frame is coming: the overlay is stale.") if self.isStale else "",
+            *(self.live.model.notices if self.live.model else []),
+            *([self.player.fault, *self.player.recording.warnings] if self.player else []),
+            *self.live.messages,
+            self._fault,
+            self._notice,
+            self._gland.warning,
+        ]
+        return Summary(rows, list(filter(None, warnings)), self.live.device.description)

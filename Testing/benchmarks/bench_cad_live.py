@@ -1,0 +1,68 @@
+"""The live map: through the module from node to node, and over a socket for 20,000 frames."""
+
+import resource
+import threading
+
+import numpy as np
+
+from Testing.benchmarks.bench_cad import frame_times_ms
+from Testing.benchmarks.measure import print_table
+from usdx_logic.phantoms.rf import PROBE, rocking_probe
+from usdx_logic.rf import TissueMapper, TissueModel
+from usdx_logic.rf.live import LiveMap
+
+STREAMED_FRAMES = 20_000
+
+
+def main(device):
+    frames, model = [phantom.frame.copy() for phantom in rocking_probe()[:8]], TissueModel.load("demo")
+    through_a_socket(frames, model, device)
+    through_the_module(frames, model, device)
+
+
+def through_a_socket(frames, model, device):
+    from usdx_logic.io.igtl import Receiver, Replayer
+
+    server, live = Replayer(frames, PROBE, port=0), LiveMap(PROBE, model, device=device)
+    threading.Thread(target=server.serve, args=[1000], daemon=True).start()
+
+    def rows(receiver):
+        while live.frames < STREAMED_FRAMES:
+            frame = receiver.take(10)
+            live.map(frame.stored, arrived_s=frame.arrived_s)
+            if live.frames in (200, 2000, 10_000, STREAMED_FRAMES):
+                peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+                yield live.frames, receiver.received, f"{live.latency_ms:.1f}", f"{peak_mb:.0f}"
+
+    with Receiver(server.address) as receiver:
+        header = ["Frames mapped", "Frames received", "Latency, ms", "Peak memory of the process, MB"]
+        print_table("A stream at the sender's top speed, both ends in one process", header, rows(receiver))
+    server.stop.set()
+
+
+def through_the_module(frames, model, device):
+    """From writing the RF node to the B-mode, score and overlay nodes being written, by way of the event loop."""
+    import slicer
+
+    from Testing.modules import scenes
+
+    scenes.load_extension()
+    panel = scenes.open_panel("ProstateCAD")
+    node = panel.parameters.rfVolume = slicer.util.addVolumeFromArray(frames[0][np.newaxis], name="RF")
+    session = panel.logic.start(node, PROBE, model, device=device)
+    panel.refresh()
+
+    def node_to_node(frame):
+        mapped = session.live.frames
+        slicer.util.updateVolumeFromArray(node, frame[np.newaxis])
+        while session.live.frames == mapped:
+            slicer.app.processEvents()
+
+    library = frame_times_ms(TissueMapper(PROBE, model, device=device), frames, 600)
+    module = frame_times_ms(node_to_node, frames, 600)
+    session.stop()
+    rows = [
+        (name, f"{median:.1f}", f"{worst:.1f}", f"{library[0] / median:.0%}")
+        for name, (median, worst) in (("Library", library), ("Module, with its panel open and no views", module))
+    ]
+    print_table("Node to node", ["Interface", "Median, ms", "99th percentile, ms", "Of the library's rate"], rows)

@@ -18,13 +18,14 @@ class Image:
 
     array is in Slicer's (k, j, i) order; a 2D image has one slice. ijk_to_ras is 4 x 4, in mm.
     scale_source says who vouches for the mm: the "user", a header that names its "unit", or nobody ("assumed").
-    name stands for the image in messages.
+    name stands for the image in messages. scale_doubt says why a file's spacing gave way to the placeholder, 1.
     """
 
     array: np.ndarray
     ijk_to_ras: np.ndarray = field(default_factory=lambda: np.eye(4))
     scale_source: Literal["user", "unit", "assumed"] = "assumed"
     name: str = "the image"
+    scale_doubt: str = ""
 
     def __post_init__(self) -> None:
         array = np.asarray(self.array)

@@ -7,6 +7,13 @@ from usdx_logic.image import Image
 
 SMALLEST_VIEW_MM = 10
 LARGEST_VIEW_MM = 500
+MM_PER_UNIT = {
+    **dict.fromkeys(["m", "meter", "metre"], 1000.0),
+    **dict.fromkeys(["cm", "centimeter", "centimetre"], 10.0),
+    **dict.fromkeys(["mm", "millimeter", "millimetre"], 1.0),
+    **dict.fromkeys(["um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer"], 0.001),
+}
+_PLACEHOLDER_TOLERANCE = 1e-3  # a rotation written to three decimals leaves a spacing of 1 this far off
 _REMEDY = "Give the voxel size in mm with --spacing, or in the panel's spacing field."
 
 
@@ -15,9 +22,10 @@ def require_scale(image: Image, *, may_be_loop: bool = False) -> None:
     if image.scale_source == "user":
         return
     extended = image.size_ijk > 1
-    is_one = np.isclose(image.spacing_mm, 1, rtol=0, atol=1e-6)
+    is_one = np.isclose(image.spacing_mm, 1, rtol=0, atol=_PLACEHOLDER_TOLERANCE)
     if is_one[extended].all() and image.scale_source == "assumed":
-        raise ScaleError(f"{image.name} has no scale: its spacing is missing, or 1 on every axis. {_REMEDY}")
+        cause = image.scale_doubt or "its spacing is missing, or 1 on every axis"
+        raise ScaleError(f"{image.name} has no scale: {cause}. {_REMEDY}")
     if may_be_loop and extended.all() and is_one.tolist() == [False, False, True]:
         raise ScaleError(
             f"{image.name} has a spacing of exactly 1 on its third axis only. If it is a 2D loop, give --time-axis; "

@@ -1,133 +1,148 @@
-"""Images and loops, through SimpleITK."""
+"""Images and loops, from every format that docs/files.md lists."""
 
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
-from usdx_logic.errors import ScaleError, UsdxError
+from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
+from usdx_logic.io.itk import write_with_itk
+from usdx_logic.io.metaimage import read_metaimage
+from usdx_logic.io.nifti import read_nifti
+from usdx_logic.io.nrrd import UNIT_KEY, read_nrrd
+from usdx_logic.io.pictures import read_picture
+from usdx_logic.io.segments import as_labels, segments_of
+from usdx_logic.io.stored import LPS_TO_RAS, Stored, Unreadable, placement, reading
+from usdx_logic.scale import MM_PER_UNIT
+from usdx_logic.whole_file import whole_file
 
 StrPath = str | os.PathLike[str]
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back
-_MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_WRITTEN = (".nrrd", ".nhdr", ".mha", ".mhd", ".nii", ".nii.gz", ".png", ".tif", ".tiff")
 
 
 class Frames(list[Image]):
-    """The frames of a loop. times_s is None if the file does not give them."""
+    """The frames of a loop. times_s counts from the first, and is None if the file does not give them.
 
-    def __init__(self, frames: Iterable[Image], times_s: np.ndarray | None = None) -> None:
+    warnings are for the user: choices that were made in reading the file.
+    """
+
+    def __init__(
+        self, frames: Iterable[Image], times_s: np.ndarray | None = None, warnings: Iterable[str] = ()
+    ) -> None:
         super().__init__(frames)
         self.times_s = times_s
+        self.warnings = list(warnings)
+
+    def only(self) -> Image:
+        if len(self) > 1:
+            raise UsdxError(f"{self[0].name} is one of {len(self)} frames, where a single image is needed.")
+        return self[0]
 
 
-def read_image(path: StrPath, *, spacing_mm: Sequence[float] | None = None) -> Image:
+def read_image(path: StrPath, *, spacing_mm: Sequence[float] | None = None, region: int | None = None) -> Image:
     """One 2D or 3D image. spacing_mm overrides the header. Whether the scale is believable is for each job to ask."""
-    frames = read_frames(path, spacing_mm=spacing_mm)
-    if len(frames) > 1:
-        raise UsdxError(f"{Path(path).name} holds {len(frames)} frames, where one image is needed.")
-    return frames[0]
+    return read_frames(path, spacing_mm=spacing_mm, region=region).only()
 
 
-def read_frames(path: StrPath, *, spacing_mm: Sequence[float] | None = None, time_axis: bool = False) -> Frames:
-    """Every frame in a file. With time_axis, the third axis of a 3D file counts the frames of a 2D loop."""
+def read_frames(
+    path: StrPath, *, spacing_mm: Sequence[float] | None = None, time_axis: bool = False, region: int | None = None
+) -> Frames:
+    """Every frame in a file. With time_axis, the third axis of a 3D file counts the frames of a 2D loop.
+
+    region picks one of the images on a DICOM screen, from 0 at the left.
+    """
     path = Path(path)
-    stored = _read(path)
-    header = {key: stored.GetMetaData(key) for key in stored.GetMetaDataKeys()}
-    array = _grey_frames(sitk.GetArrayFromImage(stored), stored, header)
-    ijk_to_ras = _ijk_to_ras(stored)
-    if time_axis and len(array) == 1:
-        array = array[0, :, np.newaxis]
+    with reading(path):
+        stored = read_stored(path, region)
+        if segments := segments_of(stored):
+            stored = replace(stored, voxels=as_labels(stored.voxels, segments), times_s=None)
+    return frames_of(stored, path.name, spacing_mm, time_axis)
 
-    mm_per_unit = _mm_per_unit(path, header) if spacing_mm is None else None
-    ijk_to_ras[:3] *= mm_per_unit or 1
-    names = [f"frame {n} of {path.name}" for n in range(len(array))] if len(array) > 1 else [path.name]
-    frames = [Image(a, ijk_to_ras, "unit" if mm_per_unit else "assumed", n) for a, n in zip(array, names, strict=True)]
-    return Frames(frames if spacing_mm is None else (frame.with_spacing(spacing_mm) for frame in frames))
+
+def read_stored(path: Path, region: int | None = None) -> Stored:
+    """By content where the format has a signature, since scanners and users name files as they please."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    name = path.name.lower()
+    if start[128:] == b"DICM" or name.endswith((".dcm", ".dicom")):
+        from usdx_logic.io.dicom import read_dicom  # pydicom is slow to import
+
+        return read_dicom(path, region)
+    if start.startswith(b"NRRD"):
+        return read_nrrd(path)
+    if start.startswith((b"\x89PNG", b"\xff\xd8", b"BM", b"II*\0", b"MM\0*")):
+        return read_picture(path)
+    if name.endswith((".nii", ".nii.gz")):
+        return read_nifti(path)
+    if name.endswith((".mha", ".mhd")):
+        return read_metaimage(path)
+    raise Unreadable("it is damaged, or is not NRRD, MetaImage, NIfTI, DICOM, PNG, JPEG, BMP or TIFF")
+
+
+def frames_of(stored: Stored, name: str, spacing_mm: Sequence[float] | None, time_axis: bool) -> Frames:
+    if time_axis and len(stored.voxels) == 1:
+        stored = replace(stored, voxels=stored.voxels.swapaxes(0, 1))
+    ijk_to_ras, doubt = _geometry(stored)
+    count = len(stored.voxels)
+    frames = [
+        Image(
+            array,
+            ijk_to_ras,
+            scale_source="unit" if stored.unit and not doubt else "assumed",
+            name=f"frame {number} of {name}" if count > 1 else name,
+            scale_doubt=doubt,
+        )
+        for number, array in enumerate(stored.voxels)
+    ]
+    return Frames(
+        frames if spacing_mm is None else (frame.with_spacing(spacing_mm) for frame in frames),
+        _usable_times_s(stored.times_s, count),
+        (f"{name} {warning}" for warning in stored.warnings),
+    )
+
+
+def _usable_times_s(times_s: np.ndarray | None, frames: int) -> np.ndarray | None:
+    if times_s is None or not len(times_s) == frames > 1 or not np.isfinite(times_s).all():
+        return None
+    return times_s - times_s[0] if (np.diff(times_s) > 0).all() else None
+
+
+def _geometry(stored: Stored) -> tuple[np.ndarray, str]:
+    """ijk_to_ras in mm, and why its scale is in doubt. A doubtful scale gives way to the placeholder, 1."""
+    matrix, doubt = stored.ijk_to_lps.copy(), stored.scale_doubt
+    mm_per_unit = MM_PER_UNIT.get((stored.unit or "mm").lower().removesuffix("s"))
+    if mm_per_unit is None:
+        doubt = doubt or "its spacing is in an unknown unit"
+    with np.errstate(all="ignore"):
+        matrix[:3] *= mm_per_unit or 1
+        if stored.voxels.shape[1] == 1:  # a plane has no thickness, whatever the header says
+            side = -1 if np.linalg.det(matrix[:3, :3]) < 0 else 1
+            matrix = placement(matrix[:3, :2].T, matrix[:3, 3]) * [1, 1, side, 1]
+        directions = matrix[:3, :3] / np.linalg.norm(matrix[:3, :3], axis=0)
+        if not (np.isfinite(matrix).all() and abs(np.linalg.det(directions)) > 1e-3):
+            return LPS_TO_RAS.copy(), doubt or "the spacing of one of its axes is missing or zero"
+    if doubt:
+        matrix[:3, :3] = directions
+    return LPS_TO_RAS @ matrix, doubt
 
 
 def write_image(image: Image, path: StrPath, *, header: dict[str, str] | None = None) -> None:
     """In the format that the name ends with. The file appears whole or not at all."""
     path = Path(path)
-    stored = sitk.GetImageFromArray(image.array.view(np.uint8) if image.array.dtype == bool else image.array)
-    ijk_to_lps = LPS_TO_RAS @ image.ijk_to_ras
-    stored.SetSpacing(image.spacing_mm.tolist())
-    stored.SetDirection((ijk_to_lps[:3, :3] / image.spacing_mm).ravel().tolist())
-    stored.SetOrigin(ijk_to_lps[:3, 3].tolist())
-    for key, value in (header or {}).items():
-        stored.SetMetaData(key, value)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".usdx", dir=path.parent) as drafts:
-            sitk.WriteImage(stored, str(Path(drafts, path.name)), useCompression=True, compressionLevel=1)
-            for draft in Path(drafts).iterdir():  # some formats keep the voxels in a second file
-                draft.replace(path.parent / draft.name)
-    except OSError as error:
-        raise UsdxError(f"Cannot write {path}: {error.strerror}.") from error
-    except RuntimeError as error:
-        raise UsdxError(f"Cannot write {path}: {_cause(error)}") from error
-
-
-def _read(path: Path) -> sitk.Image:
-    if not path.is_file():
-        raise UsdxError(f"Cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}.")
-    if not sitk.ImageFileReader.GetImageIOFromFileName(str(path)):
-        raise UsdxError(f"Cannot read {path}: it is damaged, or not in a known image format.")
-    was_warning = sitk.ProcessObject.GetGlobalWarningDisplay()
-    sitk.ProcessObject.GlobalWarningDisplayOff()  # it prints source lines and addresses for harmless quirks
-    try:
-        return sitk.ReadImage(str(path))
-    except RuntimeError as error:
-        raise UsdxError(f"Cannot read {path}: {_cause(error)}") from error
-    finally:
-        sitk.ProcessObject.SetGlobalWarningDisplay(was_warning)
-
-
-def _cause(error: RuntimeError) -> str:
-    """ITK's messages end with the cause, after the source file and the class that noticed it."""
-    return str(error).strip().splitlines()[-1].split("ERROR: ")[-1].strip()
-
-
-def _grey_frames(array: np.ndarray, stored: sitk.Image, header: dict[str, str]) -> np.ndarray:
-    """(frame, k, j, i). SimpleITK hands over both colours and a Slicer sequence's frames as components."""
-    components = stored.GetNumberOfComponentsPerPixel()
-    if any(key.endswith("index values") for key in header):
-        array = np.ascontiguousarray(np.moveaxis(array, -1, 0)) if components > 1 else array
-    elif components > 1:
-        array = array[..., :3] @ _LUMA if components > 2 else array[..., 0]
-    return array.reshape(-1, *(*stored.GetSize(), 1)[2::-1])
-
-
-def _ijk_to_ras(stored: sitk.Image) -> np.ndarray:
-    stored_axes = stored.GetDimension()
-    axes = min(stored_axes, 3)
-    ijk_to_lps = np.eye(4)
-    steps = np.reshape(stored.GetDirection(), (stored_axes, stored_axes)) * stored.GetSpacing()
-    ijk_to_lps[:axes, :axes] = steps[:axes, :axes]
-    ijk_to_lps[:axes, 3] = stored.GetOrigin()[:axes]
-    return LPS_TO_RAS @ ijk_to_lps
-
-
-def _mm_per_unit(path: Path, header: dict[str, str]) -> float | None:
-    """None if the header names no unit."""
-    if "xyzt_units" in header:  # NIfTI, which ITK has already converted to mm
-        return 1.0 if int(header["xyzt_units"]) & 7 else None
-    units = _nrrd_units(path) if any(key.startswith("NRRD_") for key in header) else set()
-    if len(units) > 1 or not units <= _MM_PER_UNIT.keys():
-        raise ScaleError(f"{path.name} gives its spacing in {', '.join(sorted(units))}. Give it in mm with --spacing.")
-    return _MM_PER_UNIT[units.pop()] if units else None
-
-
-def _nrrd_units(path: Path) -> set[str]:
-    """ITK drops these fields."""
-    with path.open(encoding="utf-8", errors="replace") as file:
-        for line in iter(lambda: file.readline().strip(), ""):
-            field, _, value = line.partition(": ")
-            if field in ("space units", "units"):
-                return {unit.lower() for unit in value.split('"')[1::2]} - {"", "s", "ms"}
-    return set()
+    if not path.name.endswith(_WRITTEN):
+        raise UsdxError(f"Cannot write {path}: its name must end in one of {', '.join(_WRITTEN)}.")
+    unit = {} if image.scale_source == "assumed" else {UNIT_KEY: "mm"}
+    with whole_file(path) as draft:
+        try:
+            write_with_itk(image, draft, unit | (header or {}))
+            with reading(draft):  # ITK does not always notice a full disk
+                read_stored(draft)
+        except (RuntimeError, UsdxError) as error:
+            raise UsdxError(f"Cannot write {path}: the disk is full, or the format cannot hold this image.") from error
+        for data_file in set(draft.parent.iterdir()) - {draft}:  # .mhd and .nhdr keep the voxels apart
+            data_file.replace(path.with_name(data_file.name))

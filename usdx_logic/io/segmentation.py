@@ -1,7 +1,70 @@
-"""Masks as files that Slicer opens as segmentations."""
+"""Masks, to and from Slicer's segmentation files and plain label images."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
-from usdx_logic.io.images import StrPath, write_image
+from usdx_logic.io.images import Frames, StrPath, frames_of, read_stored, write_image
+from usdx_logic.io.segments import Segment, segments_of
+from usdx_logic.io.stored import reading
+
+_MOST_LABELS = 64
+
+
+def read_mask(path: StrPath, segment: str | int | None = None, *, spacing_mm: Sequence[float] | None = None) -> Image:
+    """Boolean, on the file's own grid, which may be cropped. Where there are several, name the segment or its label."""
+    return read_masks(path, segment, spacing_mm=spacing_mm).only()
+
+
+def read_masks(
+    path: StrPath,
+    segment: str | int | None = None,
+    *,
+    spacing_mm: Sequence[float] | None = None,
+    time_axis: bool = False,
+) -> Frames:
+    """As read_mask, for each frame of a loop."""
+    path = Path(path)
+    wanted = None if segment is None else str(segment).strip().casefold()
+    with reading(path):
+        stored = read_stored(path)
+        if segments := segments_of(stored):
+            masks = _chosen_segment(segments, wanted, path.name).mask(stored.voxels)[np.newaxis]
+        else:
+            masks = _chosen_label(stored.voxels, wanted, path.name)
+    return frames_of(replace(stored, voxels=masks), path.name, spacing_mm, time_axis)
+
+
+def _chosen_segment(segments: Sequence[Segment], wanted: str | None, name: str) -> Segment:
+    matches = [one for one in segments if wanted in (None, one.name.casefold())]
+    matches = matches or [one for one in segments if wanted == str(one.label)]
+    if len(matches) != 1:
+        raise _which(name, "segments", [one.name for one in segments])
+    return matches[0]
+
+
+def _chosen_label(voxels: np.ndarray, wanted: str | None, name: str) -> np.ndarray:
+    marked = voxels != 0
+    values = voxels[marked]
+    labels = values[:1] if (values == values[:1]).all() else np.unique(values)
+    if len(labels) > _MOST_LABELS or not np.isfinite(labels).all():
+        raise UsdxError(f"{name} is not a mask: it holds grey levels or NaN.")
+    names = [f"{label:g}" for label in labels]
+    if wanted in names:
+        return voxels == labels[names.index(wanted)]
+    if len(labels) > 1 or (len(labels) and wanted and wanted.isdigit()):
+        raise _which(name, "labels", names)
+    return marked
+
+
+def _which(name: str, kind: str, choices: Sequence[str]) -> UsdxError:
+    return UsdxError(f"{name} holds the {kind} {', '.join(choices)}. Choose one with --segment.")
 
 
 def write_segmentation(mask: Image, path: StrPath, name: str, colour: tuple[float, float, float]) -> None:

@@ -1,0 +1,41 @@
+"""The segments that a Slicer segmentation file lists in its header."""
+
+from collections.abc import Sequence
+from itertools import count, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from usdx_logic.io.stored import Stored
+
+
+class Segment(NamedTuple):
+    name: str
+    layer: int
+    label: int | None  # None before Slicer 4.11, when each segment had a layer to itself
+
+    def mask(self, layers: np.ndarray) -> np.ndarray:
+        return layers[self.layer] != 0 if self.label is None else layers[self.layer] == self.label
+
+
+def segments_of(stored: Stored) -> list[Segment]:
+    fields = stored.fields
+    numbers = takewhile(lambda n: any(f"segment{n}_{key}" in fields for key in ("id", "name", "labelvalue")), count())
+    return [
+        Segment(
+            fields.get(f"segment{n}_name", f"Segment {n}"),
+            int(fields.get(f"segment{n}_layer", n if len(stored.voxels) > 1 else 0)),
+            int(label) if (label := fields.get(f"segment{n}_labelvalue")) else None,
+        )
+        for n in numbers
+    ]
+
+
+def as_labels(layers: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
+    """One frame. Several layers merge, with segments numbered from 1 and the later one on top."""
+    if len(layers) == 1:
+        return layers
+    labels = np.zeros((1, *layers.shape[1:]), np.min_scalar_type(len(segments)))
+    for number, segment in enumerate(segments, 1):
+        labels[0, segment.mask(layers)] = number
+    return labels

@@ -3,38 +3,36 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import qt
 import slicer
+import vtk
 from slicer.i18n import tr as _
 from slicer.i18n import translate
-from slicer.ScriptedLoadableModule import (
-    ScriptedLoadableModule,
-    ScriptedLoadableModuleLogic,
-    ScriptedLoadableModuleTest,
-)
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 # In a checkout the shared packages lie one folder up, where Slicer does not look. Installed, they lie beside this file.
 if ((_checkout := Path(__file__).resolve().parents[1]) / "usdx_slicer").is_dir():
     sys.path.append(str(_checkout))
 
-from LVLevelSetLib import landmarks, region, ventricle
-from LVLevelSetLib.parameters import REGION, VENTRICLE, LVLevelSetParameters
+from LVLevelSetLib import measurements, region
+from LVLevelSetLib.correction_controls import CorrectionControls
+from LVLevelSetLib.edits import followEdits
+from LVLevelSetLib.logic import LVLevelSetLogic
+from LVLevelSetLib.parameters import OPTION_NAMES, REGION, VENTRICLE, LVLevelSetParameters
+from LVLevelSetLib.study import Options, latestStudy, sourcesOfClips
 
 from usdx_slicer.controls import setChoices
 from usdx_slicer.jobs import Job
 from usdx_slicer.markups import addPointList, placedPoints, placementEvents, startPlacing
-from usdx_slicer.outputs import findOutput, sourcesOf
 from usdx_slicer.packages import requireSolver
 from usdx_slicer.panel import Panel
-from usdx_slicer.segmentations import segmentNames, wasEdited
+from usdx_slicer.segmentations import segmentNames
+from usdx_slicer.sequences import sequenceOf
 from usdx_slicer.tables import findTable
 from usdx_slicer.volumes import addVolume
-
-FOLLOW_DELAY_MS = 300
 
 
 class LVLevelSet(ScriptedLoadableModule):
@@ -42,91 +40,16 @@ class LVLevelSet(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = _("LV Level Set")
         parent.categories = [translate("qSlicerAbstractCoreModule", "Ultrasound")]
-        parent.dependencies = ["Markups", "Segmentations", "Tables"]
+        parent.dependencies = ["Markups", "Plots", "Segmentations", "Sequences", "Tables"]
         parent.contributors = ["USDx contributors"]
         parent.helpText = _(
-            "Finds the left ventricle in an apical echo, and its ejection fraction from two phases. "
-            "Drag the apex or a mitral point to correct the result. A second mode grows any structure from seeds. "
+            "Finds the left ventricle in an apical echo: in every frame of a loop, or in one or two phases. "
+            "Drag the apex or a mitral point, or add wall points, to correct the result. "
+            "A second mode grows any structure from seeds. "
             "For research only: this is not a medical device."
         )
         parent.acknowledgementText = _("The ventricle method follows F. Galluzzo's doctoral thesis.")
-
-
-class LVLevelSetLogic(ScriptedLoadableModuleLogic):
-    """Works from the Python console, with no panel:
-
-        from LVLevelSet import LVLevelSetLogic
-        print(LVLevelSetLogic().segment(getNode("ED"), getNode("ES")).efPercent)
-
-    In both methods, spacingMm (along I, J and K) overrides the volume's own, and device is "auto", "cpu" or "cuda".
-    Bad input raises UsdxError and leaves the scene as it was.
-    """
-
-    def segment(
-        self,
-        volumeNode: slicer.vtkMRMLScalarVolumeNode,
-        secondPhaseNode: slicer.vtkMRMLScalarVolumeNode | None = None,
-        *,
-        spacingMm: Sequence[float] | None = None,
-        device: str = "auto",
-        resetLandmarks: bool = False,
-    ) -> ventricle.VentricleOutput:
-        """The ventricle in one volume, or in end-diastole and end-systole given in either order.
-
-        Apex and mitral points that were moved since an earlier call steer this one, unless resetLandmarks is set.
-        """
-        volumes = [volumeNode] if secondPhaseNode is None else [volumeNode, secondPhaseNode]
-        return ventricle.ventricleJob(volumes, spacingMm=spacingMm, device=device, resetLandmarks=resetLandmarks).run()
-
-    def segmentRegion(
-        self,
-        volumeNode: slicer.vtkMRMLScalarVolumeNode,
-        startNode: slicer.vtkMRMLMarkupsNode | slicer.vtkMRMLSegmentationNode,
-        *,
-        segmentId: str | None = None,
-        seedRadiusMm: float = region.SEED_RADIUS_MM,
-        spacingMm: Sequence[float] | None = None,
-        device: str = "auto",
-        **settings: Any,
-    ) -> region.RegionOutput:
-        """Grow a region from a point list, or from a segment: the first, unless segmentId names another.
-
-        settings are those of usdx_logic.levelset.RegionSettings, such as speed and intensity_range.
-        """
-        return region.regionJob(
-            volumeNode,
-            startNode,
-            settings,
-            segmentId=segmentId,
-            seedRadiusMm=seedRadiusMm,
-            spacingMm=spacingMm,
-            device=device,
-        ).run()
-
-    def parameters(self) -> LVLevelSetParameters:
-        """The panel's settings."""
-        return LVLevelSetParameters(self.getParameterNode())
-
-    def createJob(self, *, resetLandmarks: bool = False) -> Job:
-        """What Apply runs, with the panel's settings."""
-        chosen = self.parameters()
-        if chosen.mode == VENTRICLE:
-            return ventricle.ventricleJob(
-                chosen.volumes,
-                spacingMm=chosen.spacingMm,
-                device=chosen.device,
-                resetLandmarks=resetLandmarks,
-                shownPhase=chosen.shownPhase,
-            )
-        return region.regionJob(
-            chosen.volume,
-            chosen.start,
-            chosen.regionSettings,
-            segmentId=chosen.startSegmentId,
-            seedRadiusMm=chosen.seedRadiusMm,
-            spacingMm=chosen.spacingMm,
-            device=chosen.device,
-        )
+        qt.QTimer.singleShot(0, followEdits)  # Once Slicer has started.
 
 
 class LVLevelSetWidget(Panel):
@@ -135,6 +58,7 @@ class LVLevelSetWidget(Panel):
     def setupControls(self) -> None:
         self.logic = LVLevelSetLogic()
         setChoices(self.ui.modeBox, {VENTRICLE: _("Left ventricle"), REGION: _("Any structure, from seeds")})
+        setChoices(self.ui.viewBox, {0: _("Four-chamber"), 1: _("Two-chamber")})
         setChoices(self.ui.phaseBox, {0: _("End-diastole"), 1: _("End-systole")})
         setChoices(self.ui.speedBox, region.speedLabels())
         setChoices(self.ui.deviceBox, {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU")})
@@ -146,7 +70,16 @@ class LVLevelSetWidget(Panel):
             spacingK=self.ui.spacingKBox,
             device=self.ui.deviceBox,
             secondPhase=self.ui.secondPhaseSelector,
+            twoChamber=self.ui.twoChamberSelector,
+            twoChamberSecondPhase=self.ui.twoChamberPhaseSelector,
+            shownView=self.ui.viewBox,
             shownPhase=self.ui.phaseBox,
+            edFrame=self.ui.edFrameBox,
+            esFrame=self.ui.esFrameBox,
+            heightCm=self.ui.heightBox,
+            weightKg=self.ui.weightBox,
+            bodySurfaceM2=self.ui.bodySurfaceBox,
+            frameRateHz=self.ui.frameRateBox,
             start=self.ui.startSelector,
             startSegmentId=self.ui.segmentBox,
             seedRadiusMm=self.ui.seedRadiusBox,
@@ -160,41 +93,34 @@ class LVLevelSetWidget(Panel):
             maxIterations=self.ui.maxIterationsBox,
         )
         self.ui.placeSeedsButton.clicked.connect(self.onPlaceSeeds)
-        self.ui.resetPointsButton.clicked.connect(self.onResetPoints)
-        self.followTimer = qt.QTimer()
-        self.followTimer.setSingleShot(True)
-        self.followTimer.timeout.connect(self.followLandmarks)
-
-    def enter(self) -> None:
-        """The Segment Editor is another module, so this is the first chance to notice its work."""
-        super().enter()
-        if self.parameters is None:
-            return
-        role = ventricle.SEGMENTATION_ROLE if self.parameters.mode == VENTRICLE else region.SEGMENTATION_ROLE
-        results = filter(None, (findOutput(role, volume) for volume in self.parameters.volumes))
-        if any(map(wasEdited, results)):
-            self.setStatus(_("These numbers are from before your edits. Segment Statistics measures the edits."))
+        self.corrections = CorrectionControls(self)
+        followEdits().timer.timeout.connect(self.refresh)  # Edits may bring a new table, which is not yet watched.
 
     def cleanup(self) -> None:
-        self.followTimer.stop()
+        self.corrections.timer.stop()
         super().cleanup()
 
     def updateControls(self) -> None:
-        chosen = self.parameters
-        isVentricle = chosen.mode == VENTRICLE
-        for widget in self.ui.secondPhaseLabel, self.ui.secondPhaseSelector:
-            widget.visible = isVentricle
         for widget in self.ui.regionInputs, self.ui.regionSettings:
-            widget.visible = not isVentricle
+            widget.visible = self.parameters.mode == REGION
+        self.watch(filter(None, [self.resultTable()]), [vtk.vtkCommand.ModifiedEvent], self.onTableChanged)
         self._updateVentricleControls()
         self._updateRegionControls()
+        self.corrections.update()
 
     def _updateVentricleControls(self) -> None:
-        pointLists = self._landmarkLists()
-        self.watch(pointLists, [slicer.vtkMRMLMarkupsNode.PointModifiedEvent], self.onLandmarkMoved)
-        self.ui.correctionControls.visible = bool(pointLists)
-        self.ui.resetPointsButton.enabled = not self.runner.isBusy and any(map(landmarks.areCorrected, pointLists))
-        self.ui.phaseBox.visible = len(self.parameters.volumes) == 2 and self.resultTable() is not None
+        chosen = self.parameters
+        isVentricle, isLoop = chosen.mode == VENTRICLE, sequenceOf(chosen.volume) is not None
+        mayBeBiplane = isVentricle and chosen.isFlat
+        self.ui.ventricleSettings.visible = isVentricle
+        for widget in self.ui.secondPhaseLabel, self.ui.secondPhaseSelector:
+            widget.visible = isVentricle and not isLoop
+        for widget in self.ui.twoChamberLabel, self.ui.twoChamberSelector:
+            widget.visible = mayBeBiplane
+        for widget in self.ui.twoChamberPhaseLabel, self.ui.twoChamberPhaseSelector:
+            widget.visible = mayBeBiplane and chosen.twoChamber is not None and not sequenceOf(chosen.twoChamber)
+        self.ui.frameRateBox.enabled = isLoop
+        self.ui.heightBox.enabled = self.ui.weightBox.enabled = not chosen.bodySurfaceM2
 
     def _updateRegionControls(self) -> None:
         chosen = self.parameters
@@ -215,6 +141,8 @@ class LVLevelSetWidget(Panel):
         if chosen.volume is None:
             return _("Choose a volume.")
         if chosen.mode == VENTRICLE:
+            if sequenceOf(chosen.secondPhase) and not sequenceOf(chosen.volume):
+                return _("The other phase is a loop. Choose it as the volume, or choose a single image.")
             return ""
         if not (placedPoints(chosen.seeds) if chosen.seeds else chosen.startSegmentId):
             return _("Place a seed inside the structure, or choose a segment to start from.")
@@ -222,22 +150,44 @@ class LVLevelSetWidget(Panel):
             return _("Give the structure's grey levels, from low to high.")
         return ""
 
-    def createJob(self) -> Job:
-        return self.logic.createJob()
+    def createJob(self, *, resetLandmarks: bool = False) -> Job:
+        job = self.logic.createJob(resetLandmarks=resetLandmarks, expendable=self.askAbout(self.logic.editsAtStake()))
+
+        def commit(result: object) -> None:
+            job.commit(result)
+            self.corrections.measureWithChosenOptions()  # The user may have typed them in while waiting.
+
+        return replace(job, commit=commit)
+
+    def askAbout(self, edits: frozenset[str]) -> frozenset[str]:
+        """Returns those that the user lets go."""
+        question = _("You have edited this result in the Segment Editor. Replace your edits? Answer No to keep them.")
+        return edits if edits and slicer.util.confirmYesNoDisplay(question, _("Replace edits")) else frozenset()
 
     def resultTable(self) -> slicer.vtkMRMLTableNode | None:
-        role = ventricle.TABLE_ROLE if self.parameters.mode == VENTRICLE else region.TABLE_ROLE
-        return findTable(role, self.parameters.volumes)
+        chosen = self.parameters
+        if chosen.mode == VENTRICLE:
+            return findTable(measurements.TABLE_ROLE, sourcesOfClips(chosen.clips))
+        return findTable(region.TABLE_ROLE, [chosen.volume]) if chosen.volume else None
 
     def askForSpacing(self) -> None:
         self.ui.advancedSection.collapsed = False
         self.ui.spacingIBox.setFocus()
 
     def onChosen(self, name: str) -> None:
-        if name == "volume":
-            self.parameters.forgetSpacing()  # It was given for another image.
-        elif name == "shownPhase" and (table := self.resultTable()):
-            ventricle.showPhase(sourcesOf(table), self.parameters.shownPhase)
+        chosen = self.parameters
+        if name == "volume":  # The spacing, the frames and the body were those of another image.
+            chosen.forgetSpacing()
+            study = latestStudy(chosen.volume)
+            chosen.options = study.options if study else Options()
+        elif name in ("shownView", "shownPhase"):
+            self.corrections.show(chosen.stillPhase)
+        elif name in OPTION_NAMES:
+            self.corrections.measureWithChosenOptions()
+            self.refresh()
+
+    def onTableChanged(self, *_event: object) -> None:
+        self.refresh()
 
     def onPlaceSeeds(self, *_checked: object) -> None:
         if self.parameters.seeds is None:
@@ -246,25 +196,6 @@ class LVLevelSetWidget(Panel):
 
     def onSeedsChanged(self, *_event: object) -> None:
         self.refresh()
-
-    def onResetPoints(self, *_checked: object) -> None:
-        self.start(lambda: self.logic.createJob(resetLandmarks=True))
-
-    def onLandmarkMoved(self, *_event: object) -> None:
-        self.followTimer.start(FOLLOW_DELAY_MS)  # Restarted by each step of a drag, so it fires when the point rests.
-
-    def followLandmarks(self) -> None:
-        if self.parameters is None or not any(map(landmarks.wereMoved, self._landmarkLists())):
-            return
-        if self.runner.isBusy:
-            self.runner.cancel()
-            self.followTimer.start(FOLLOW_DELAY_MS)
-        else:
-            self.start(self.createJob)
-
-    def _landmarkLists(self) -> list[slicer.vtkMRMLMarkupsFiducialNode]:
-        volumes = self.parameters.volumes if self.parameters.mode == VENTRICLE else []
-        return list(filter(None, map(landmarks.findLandmarks, volumes)))
 
 
 class LVLevelSetTest(ScriptedLoadableModuleTest):

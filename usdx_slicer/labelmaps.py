@@ -39,7 +39,7 @@ def toLabelmap(patch: Patch, ijkToLocal: np.ndarray) -> slicer.vtkOrientedImageD
 def fromSegment(segment: slicer.vtkSegment | None) -> tuple[Patch, np.ndarray]:
     """The voxels, and the matrix from their own grid to the segmentation's space. A missing segment has none."""
     labelmap = segment.GetRepresentation("Binary labelmap") if segment else None
-    if labelmap is None or labelmap.IsEmpty() or labelmap.GetPointData().GetScalars() is None:
+    if not (segment and labelmap) or labelmap.IsEmpty() or labelmap.GetPointData().GetScalars() is None:
         return crop(np.zeros((1, 1, 1), bool)), np.eye(4)
     labels = vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1])
     mask, corner = crop(labels == segment.GetLabelValue())  # Segments may share one labelmap.

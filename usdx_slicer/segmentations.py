@@ -95,7 +95,7 @@ def ownSegmentAsImage(node: slicer.vtkMRMLSegmentationNode, volume: VolumeInput)
     margin = np.where(volume.image.size_ijk > 1, 1, 0)
     mask = np.pad(mask if mask.size else np.zeros((1, 1, 1), bool), margin[::-1, np.newaxis])
     for axis in np.flatnonzero(margin[::-1] == 0):
-        mask = mask.any(axis, keepdims=True)  # The Segment Editor can split a 2D image's one slice into several.
+        mask = mask.max(int(axis), keepdims=True)  # The Segment Editor can split a 2D image's one slice into several.
     shift = np.eye(4)
     shift[:3, 3] = corner - margin
     return Image(mask, volume.localToWorld @ ijkToLocal @ shift, "user", volume.image.name)

@@ -73,11 +73,13 @@ def matchFrames(sequence: slicer.vtkMRMLSequenceNode, leader: slicer.vtkMRMLSequ
         for value in indexValues(leader):
             if sequence.GetDataNodeAtValue(value) is None:
                 sequence.SetDataNodeAtValue(blank, value)
-    browser = browserOf(leader)
+    browser = browserOf(leader) or addBrowser(leader)
     if not browser.IsSynchronizedSequenceNode(sequence):
         with slicer.util.NodeModify(browser):
             browser.AddSynchronizedSequenceNode(sequence)
             browser.SetSaveChanges(sequence, True)  # Or what the user does to the proxy is gone at the next frame.
+    if browser.GetProxyNode(sequence) is None:  # The user has deleted it.
+        browser.Modified()
 
 
 def announceChange(sequence: slicer.vtkMRMLSequenceNode) -> None:

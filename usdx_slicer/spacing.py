@@ -35,6 +35,9 @@ def adoptSpacing(volume: VolumeInput, alsoDrawn: Iterable[slicer.vtkMRMLNode] = 
     for frame in _everyFrameOf(volume.node):
         frame.SetSpacing(np.linalg.norm(scaled.ijkToLocal[:3, :3], axis=0))
     _announce(volume.node)
+    if layoutManager := slicer.app.layoutManager():  # From metres to mm, the views would be left deep inside it.
+        slicer.util.setSliceViewerLayers(background=volume.node, fit=True)
+        layoutManager.resetThreeDViews()
 
     steps = " x ".join(f"{step:g}" for step in volume.image.spacing_mm[volume.image.size_ijk > 1])
     notice = _("{name} now has the spacing that you gave, {spacing} mm. What was drawn on it has moved with it.")

@@ -1,88 +1,133 @@
-"""The apex and the mitral ring as a point list. Once the user moves a point, the list steers every later run."""
+"""One frame's apex, mitral points and wall points, in one point list.
+
+Wall points always steer the outline. The apex and the mitral points do from when the user first moves one of them.
+"""
 
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from usdx_logic import UsdxError
+from usdx_logic.image import transform_points
 from usdx_slicer.markups import placedPoints
-from usdx_slicer.outputs import addOutput, findOutput
-from usdx_slicer.volumes import VolumeInput
+from usdx_slicer.spacing import stretchOf
 
-ROLE = "LVLevelSet.Landmarks"
-_POSITIONS_OF_RESULT = "USDx.PositionsOfResult"
-_STEERS = "USDx.Steers"
+if TYPE_CHECKING:
+    from usdx_logic.cardiac import Landmarks
 
-
-@dataclass(frozen=True)
-class Correction:
-    """The user's points when a job starts, apex first: in the image's space, and as the node stores them."""
-
-    points: np.ndarray
-    stored: np.ndarray
+_ANSWERED = "USDx.AnsweredPoints"
+_PINNED = "USDx.Pinned"
+_APEX, _HINGE = "apex", "mitral ring"  # A point's description. Unlike its label, it is the same in every language.
+_NO_POINTS = np.empty((0, 3))
 
 
-def findLandmarks(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLMarkupsFiducialNode | None:
-    return findOutput(ROLE, volumeNode)
+class Points(NamedTuple):
+    """Each is (n, 3)."""
+
+    apex: np.ndarray = _NO_POINTS
+    hinges: np.ndarray = _NO_POINTS
+    wall: np.ndarray = _NO_POINTS
+
+    @classmethod
+    def fromLandmarks(cls, landmarks: Landmarks) -> Points:
+        return cls(landmarks.points_ras[:1], landmarks.hinges_ras)
+
+    def toLandmarks(self) -> Landmarks:
+        from usdx_logic.cardiac import Landmarks
+
+        return Landmarks(next(iter(self.apex), None), self.hinges, self.wall)
+
+    @classmethod
+    def recall(cls, node: slicer.vtkMRMLNode, attribute: str) -> Points:
+        parts = json.loads(node.GetAttribute(attribute) or "[]")
+        return cls(*(np.reshape(part, (-1, 3)) for part in parts)).mapped(stretchOf(node))
+
+    def remember(self, node: slicer.vtkMRMLNode, attribute: str) -> None:
+        unstretched = self.mapped(np.linalg.inv(stretchOf(node)))
+        node.SetAttribute(attribute, json.dumps([part.tolist() for part in unstretched]))
+
+    def mapped(self, matrix: np.ndarray) -> Points:
+        return Points(*(transform_points(matrix, part) for part in self))
+
+    def matches(self, other: Points) -> bool:
+        return all(a.shape == b.shape and np.allclose(a, b, 1e-6, 1e-6) for a, b in zip(self, other, strict=True))
+
+    @property
+    def isEmpty(self) -> bool:
+        return not any(map(len, self))
+
+    @property
+    def withoutWall(self) -> Points:
+        return Points(self.apex, self.hinges)
 
 
-def wereMoved(node: slicer.vtkMRMLMarkupsFiducialNode) -> bool:
-    """Since the result was computed."""
-    now, then = _positions(node), np.array(json.loads(node.GetAttribute(_POSITIONS_OF_RESULT)))
-    return now.shape != then.shape or not np.allclose(now, then, rtol=1e-6, atol=1e-6)
-
-
-def areCorrected(node: slicer.vtkMRMLMarkupsFiducialNode) -> bool:
-    return bool(node.GetAttribute(_STEERS)) or wereMoved(node)
-
-
-def readCorrection(volume: VolumeInput) -> Correction | None:
-    node = findLandmarks(volume.node)
-    if node is None or not areCorrected(node):
-        return None
-    points = list(placedPoints(node).values())
-    if not 0 < len(points) == node.GetNumberOfControlPoints():
-        message = _("A point of {name} has no position. Place it again, or reset the points.")
-        raise UsdxError(message.format(name=node.GetName()))
-    return Correction(volume.worldToImage(points), _positions(node))
-
-
-def keepCorrection(node: slicer.vtkMRMLMarkupsFiducialNode, correction: Correction) -> None:
-    node.SetAttribute(_STEERS, "true")
-    node.SetAttribute(_POSITIONS_OF_RESULT, json.dumps(correction.stored.tolist()))
-
-
-def writeLandmarks(points: np.ndarray, volume: VolumeInput) -> slicer.vtkMRMLMarkupsFiducialNode:
-    """Show the points that were found: apex first, in the image's space."""
-    node = findLandmarks(volume.node) or _addPointList(volume)
-    with slicer.util.NodeModify(node):
-        node.SetAndObserveTransformNodeID(volume.node.GetTransformNodeID())
-        node.SetFixedNumberOfControlPoints(False)
-        node.RemoveAllControlPoints()
-        for index, point in enumerate(volume.imageToLocal(points)):
-            node.AddControlPoint(point, _("Mitral {number}").format(number=index) if index else _("Apex"))
-        node.SetFixedNumberOfControlPoints(True)
-        node.RemoveAttribute(_STEERS)
-        node.SetAttribute(_POSITIONS_OF_RESULT, json.dumps(_positions(node).tolist()))
-    return node
-
-
-def _addPointList(volume: VolumeInput) -> slicer.vtkMRMLMarkupsFiducialNode:
-    name = _("{volume} apex and valve").format(volume=volume.image.name)
-    node = addOutput("vtkMRMLMarkupsFiducialNode", name, ROLE, [volume.node])
+def stylePoints(node: slicer.vtkMRMLMarkupsFiducialNode) -> None:
+    """A point that the user adds is "selected", so that colour is the wall points'."""
     node.CreateDefaultDisplayNodes()
     display = node.GetDisplayNode()
-    display.SetSelectedColor(0.3, 0.9, 1.0)
+    display.SetColor(0.3, 0.9, 1.0)
+    display.SetSelectedColor(1.0, 0.85, 0.2)
     display.SetPointLabelsVisibility(False)  # They would cover each other, and the valve.
     display.SetSliceProjection(True)  # No one slice holds all the points; projected, they can be dragged in any.
     display.SetSnapMode(display.SnapModeUnconstrained)  # In 3D a point would otherwise stick to the old surface.
-    return node
 
 
-def _positions(node: slicer.vtkMRMLMarkupsFiducialNode) -> np.ndarray:
-    return np.array([node.GetNthControlPointPosition(index) for index in range(node.GetNumberOfControlPoints())])
+def currentPoints(node: slicer.vtkMRMLMarkupsFiducialNode) -> Points:
+    """In the node's own space, as are all Points in this file."""
+    return Points(*(np.reshape([node.GetNthControlPointPosition(n) for n in part], (-1, 3)) for part in _indices(node)))
+
+
+def wereMoved(node: slicer.vtkMRMLMarkupsFiducialNode | None) -> bool:
+    """Or added or deleted, since the outline was drawn."""
+    return node is not None and not currentPoints(node).matches(Points.recall(node, _ANSWERED))
+
+
+def steeringPoints(node: slicer.vtkMRMLMarkupsFiducialNode | None) -> Points:
+    if node is None:
+        return Points()
+    return currentPoints(node) if _arePinned(node) else Points(wall=currentPoints(node).wall)
+
+
+def writePoints(node: slicer.vtkMRMLMarkupsFiducialNode, found: Points, given: Points) -> None:
+    """given steered the outline, and found came with it. Points that were moved meanwhile stay, for the next run."""
+    wasPinned = not given.withoutWall.isEmpty
+    with slicer.util.NodeModify(node):
+        if not wasPinned and (currentPoints(node).withoutWall.isEmpty or not _arePinned(node)):
+            _place(node, found)
+        (given if wasPinned else found._replace(wall=given.wall)).remember(node, _ANSWERED)
+        node.SetAttribute(_PINNED, "true" if wasPinned else None)
+
+
+def clearPoints(node: slicer.vtkMRMLMarkupsFiducialNode) -> None:
+    node.RemoveAllControlPoints()
+
+
+def _arePinned(node: slicer.vtkMRMLMarkupsFiducialNode) -> bool:
+    answered = Points.recall(node, _ANSWERED).withoutWall
+    return bool(node.GetAttribute(_PINNED)) or not currentPoints(node).withoutWall.matches(answered)
+
+
+def _indices(node: slicer.vtkMRMLMarkupsFiducialNode) -> tuple[list[int], list[int], list[int]]:
+    """Of the apex, the mitral points and the wall points."""
+    kinds = {index: node.GetNthControlPointDescription(index) for index in placedPoints(node)}
+    apex = [index for index, kind in kinds.items() if kind == _APEX][:1]
+    hinges = [index for index, kind in kinds.items() if kind == _HINGE]
+    return apex, hinges, [index for index, kind in kinds.items() if kind not in (_APEX, _HINGE)]
+
+
+def _place(node: slicer.vtkMRMLMarkupsFiducialNode, points: Points) -> None:
+    """Points are moved, not replaced: the user may be in the middle of adding a wall point to this list."""
+    apex, hinges, _wall = _indices(node)
+    for kind, indices, positions in (_APEX, apex, points.apex), (_HINGE, hinges, points.hinges):
+        for number, position in enumerate(positions):
+            if number < len(indices):
+                node.SetNthControlPointPosition(indices[number], position)
+                continue
+            label = _("Apex") if kind == _APEX else _("Mitral {number}").format(number=number + 1)
+            index = node.AddControlPoint(position, label)
+            node.SetNthControlPointDescription(index, kind)
+            node.SetNthControlPointSelected(index, False)

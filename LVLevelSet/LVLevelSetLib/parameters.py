@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import fields
 from typing import Any
 
 import slicer
 
+from LVLevelSetLib.clips import Clip, Loop, clipOf
 from LVLevelSetLib.region import SEED_RADIUS_MM
+from LVLevelSetLib.study import Options
 from usdx_slicer.parameters import NodeChoice, Parameters, Setting
+from usdx_slicer.sequences import sequenceOf
 
 VENTRICLE, REGION = "ventricle", "region"
+OPTION_NAMES = [field.name for field in fields(Options)]
 
 
 class LVLevelSetParameters(Parameters):
-    """A spacing of 0 on every axis means the volume's own."""
+    """A spacing of 0 on every axis means the volume's own. An option that is at its default is not given."""
 
     mode = Setting(VENTRICLE)
     volume = NodeChoice()
@@ -23,7 +28,16 @@ class LVLevelSetParameters(Parameters):
     device = Setting("auto")
 
     secondPhase = NodeChoice()
+    twoChamber = NodeChoice()
+    twoChamberSecondPhase = NodeChoice()
+    shownView = Setting(0)
     shownPhase = Setting(0)
+    edFrame = Setting(-1)
+    esFrame = Setting(-1)
+    heightCm = Setting(0.0)
+    weightKg = Setting(0.0)
+    bodySurfaceM2 = Setting(0.0)
+    frameRateHz = Setting(0.0)
 
     start = NodeChoice()
     startSegmentId = Setting(None)
@@ -38,11 +52,36 @@ class LVLevelSetParameters(Parameters):
     maxIterations = Setting(2000)
 
     @property
-    def volumes(self) -> list[slicer.vtkMRMLScalarVolumeNode]:
-        """Those that the chosen mode works on."""
-        if self.volume is None:
+    def clips(self) -> list[Clip]:
+        """The ventricle's main view, then any two-chamber view."""
+        if self.volume is None or self.mode != VENTRICLE:
             return []
-        return [self.volume, self.secondPhase] if self.mode == VENTRICLE and self.secondPhase else [self.volume]
+        views = [(self.volume, self.secondPhase)]
+        if self.twoChamber and self.isFlat:
+            views.append((self.twoChamber, self.twoChamberSecondPhase))
+        # A loop needs no other phase, and is none.
+        return [clipOf(pair if pair[1] and not any(map(sequenceOf, pair)) else pair[:1]) for pair in views]
+
+    @property
+    def isFlat(self) -> bool:
+        voxels = self.volume.GetImageData() if self.volume else None
+        return voxels is not None and voxels.GetDataDimension() == 2
+
+    @property
+    def stillPhase(self) -> int | None:
+        """None while a loop is shown, since its browser chooses the frame."""
+        clips = self.clips
+        return None if not clips or isinstance(clips[self.shownView % len(clips)], Loop) else self.shownPhase
+
+    @property
+    def options(self) -> Options:
+        return Options(**{name: value for name in OPTION_NAMES if (value := getattr(self, name)) != _notGiven(name)})
+
+    @options.setter
+    def options(self, options: Options) -> None:
+        with slicer.util.NodeModify(self.node):
+            for name, value in vars(options).items():
+                setattr(self, name, _notGiven(name) if value is None else value)
 
     @property
     def spacingMm(self) -> tuple[float, float, float] | None:
@@ -67,3 +106,7 @@ class LVLevelSetParameters(Parameters):
 
     def forgetSpacing(self) -> None:
         self.spacingI = self.spacingJ = self.spacingK = 0.0
+
+
+def _notGiven(name: str) -> float:
+    return vars(LVLevelSetParameters)[name].default

@@ -1,129 +1,146 @@
-"""The left ventricle in one volume, or in two phases."""
+"""The jobs that outline the left ventricle in volumes or loops, and that redraw it through the user's points."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-import slicer
 from slicer.i18n import tr as _
 
-from LVLevelSetLib import landmarks
-from usdx_logic import Progress
+from LVLevelSetLib.clips import OUTLINE, POINTS, Clip
+from LVLevelSetLib.landmarks import wereMoved
+from LVLevelSetLib.measurements import VentricleOutput, publishOrExplain
+from LVLevelSetLib.outlines import Outline, Snapshot
+from LVLevelSetLib.study import Options, Study, View, findStudy, sourcesOfClips
+from usdx_logic import Progress, UsdxError
 from usdx_slicer.jobs import Job
-from usdx_slicer.outputs import findOutput
 from usdx_slicer.packages import requireSolver
-from usdx_slicer.segmentations import SegmentKind, writeSegmentation
-from usdx_slicer.tables import Measurement, Summary, writeTable
-from usdx_slicer.views import centerViewsOn, showVolume
-from usdx_slicer.volumes import VolumeInput
-
-if TYPE_CHECKING:
-    from usdx_logic.cardiac import VentricleResult
-
-SEGMENTATION_ROLE = "LVLevelSet.Ventricle"
-TABLE_ROLE = "LVLevelSet.VentricleTable"
-CAVITY_COLOR = (0.9, 0.3, 0.25)
+from usdx_slicer.segmentations import editsIn
+from usdx_slicer.views import centerViewsOn, showChart
 
 
-@dataclass(frozen=True)
-class VentricleOutput:
-    """The lists follow the order of the input. The fields from edvMl to esFrame are None for one volume."""
+class Place(NamedTuple):
+    view: int
+    frame: int
 
-    segmentations: list[slicer.vtkMRMLSegmentationNode]
-    landmarks: list[slicer.vtkMRMLMarkupsFiducialNode]
-    table: slicer.vtkMRMLTableNode
-    volumesMl: list[float]
-    edvMl: float | None
-    esvMl: float | None
-    svMl: float | None
-    efPercent: float | None
-    edFrame: int | None
-    esFrame: int | None
+
+class _Traced(NamedTuple):
+    """The lists have an entry for each view."""
+
+    outlines: list[dict[int, Outline]]
+    memories: list[str]
     warnings: list[str]
     device: str
 
 
 def ventricleJob(
-    volumeNodes: Sequence[slicer.vtkMRMLScalarVolumeNode],
+    clips: Sequence[Clip],
+    options: Options,
     *,
     spacingMm: Sequence[float] | None,
     device: str,
     resetLandmarks: bool,
-    shownPhase: int = 0,
+    expendable: Collection[str],
+    shown: tuple[int, int | None] = (0, 0),
 ) -> Job[VentricleOutput]:
-    """shownPhase is what the views show afterwards: 0 for end-diastole, 1 for end-systole."""
+    """clips has the main view, then any two-chamber view. shown is passed to Study.show afterwards."""
     requireSolver(device)
-    volumes = [VolumeInput.read(node, spacingMm) for node in volumeNodes]
-    corrections = [None if resetLandmarks else landmarks.readCorrection(volume) for volume in volumes]
+    snapshots = [Snapshot.take(clip, spacingMm, resetsPoints=resetLandmarks) for clip in clips]
+    if len(clips) > 1 and set(clips[0].sources) & set(clips[1].sources):
+        raise UsdxError(_("The two-chamber view must be another image than the four-chamber view."))
+    keywords = options.keywords(clips[0])
 
-    def compute(progress: Progress) -> VentricleResult:
-        from usdx_logic.cardiac import Landmarks, segment_lv
+    def compute(progress: Progress) -> _Traced:
+        from usdx_logic.cardiac import segment_lv
 
-        given = {frame: Landmarks(fix.points[0], fix.points[1:]) for frame, fix in enumerate(corrections) if fix}
-        return segment_lv([volume.image for volume in volumes], landmarks=given, device=device, progress=progress)
-
-    def commitLandmarks(result: VentricleResult, frame: int) -> slicer.vtkMRMLMarkupsFiducialNode:
-        node = landmarks.findLandmarks(volumeNodes[frame])
-        if node and (correction := corrections[frame]):
-            landmarks.keepCorrection(node, correction)
-        # Points that were moved while the job ran stay where the user has put them, for the next run.
-        if node and landmarks.areCorrected(node) and not resetLandmarks:
-            return node
-        return landmarks.writeLandmarks(result.landmarks[frame].points_ras, volumes[frame])
-
-    def commit(result: VentricleResult) -> VentricleOutput:
-        isFirstResult = findOutput(SEGMENTATION_ROLE, volumeNodes[0]) is None
-        kind = SegmentKind(SEGMENTATION_ROLE, _("left ventricle"), CAVITY_COLOR)
-        segmentations, warnings = [], list(result.warnings)
-        for volume, mask in zip(volumes, result.masks, strict=True):
-            node, notices = writeSegmentation(mask, volume, kind)
-            segmentations.append(node)
-            warnings += volume.scaleWarnings() + notices
-        pointLists = [commitLandmarks(result, frame) for frame in range(len(volumes))]
-
-        frames = sorted(range(len(volumes)), key=lambda frame: frame != result.ed_frame)  # End-diastole first.
-        phases = [volumeNodes[frame] for frame in frames]
-        name = _("{volume} ventricle measurements").format(volume=phases[0].GetName())
-        table = writeTable(Summary(_measurements(result), warnings, result.device), TABLE_ROLE, name, phases)
-        showPhase(phases, shownPhase)
-        if isFirstResult:
-            centerViewsOn(segmentations[frames[0]])
-        return VentricleOutput(
-            segmentations,
-            pointLists,
-            table,
-            result.volumes_ml,
-            result.edv_ml,
-            result.esv_ml,
-            result.sv_ml,
-            result.ef_percent,
-            result.ed_frame,
-            result.es_frame,
-            warnings,
-            result.device,
+        main, *others = snapshots
+        result = segment_lv(
+            main.images,
+            two_chamber=others[0].images if others else None,
+            landmarks=main.landmarks,
+            device=device,
+            progress=progress,
+            **keywords,
         )
+        views: list[Any] = [result, result.two_chamber][: len(clips)]
+        outlines = [dict(enumerate(map(Outline.of, view.masks, view.landmarks))) for view in views]
+        for other in others:  # segment_lv takes points for the main view only.
+            for frame in other.landmarks:
+                outlines[1].update(other.corrected(views[1].memory, frame, device, progress.part(1, 1)))
+        return _Traced(outlines, [view.memory for view in views], result.warnings, result.device)
 
-    return Job(volumeNodes, compute, commit, volumes[0].imageToWorld)
+    def commit(traced: _Traced) -> VentricleOutput:
+        for snapshot in snapshots:
+            snapshot.requireSameFrames()
+        isFirstResult = findStudy(clips) is None
+        study = Study([], options, list(traced.warnings), traced.device)
+        for snapshot, outlines, memory in zip(snapshots, traced.outlines, traced.memories, strict=True):
+            study.warnings += snapshot.write(outlines, expendable)
+            study.views.append(View(snapshot.clip, memory, len(outlines), snapshot.images[0].ijk_to_ras.tolist()))
+        output = publishOrExplain(study)
+        study.show(*((shown[0], shown[1] or 0) if isFirstResult else shown))
+        if isFirstResult:
+            centerViewsOn(clips[shown[0] % len(clips)].visible(OUTLINE))
+        if output.chart:
+            showChart(output.chart)
+        return output
+
+    return Job(sourcesOfClips(clips), compute, commit, snapshots[0].volumes[0].imageToWorld)
 
 
-def showPhase(phases: Sequence[slicer.vtkMRMLScalarVolumeNode], index: int) -> None:
-    """Show one phase's image with its own contour and points, and hide the other's."""
-    shown = phases[index % len(phases)]
-    showVolume(shown)
-    for volume in phases:
-        for role in SEGMENTATION_ROLE, landmarks.ROLE:
-            if node := findOutput(role, volume):
-                node.SetDisplayVisibility(volume is shown)
+def correctionJob(
+    study: Study, places: Sequence[Place], *, device: str, expendable: Collection[str]
+) -> Job[VentricleOutput]:
+    """Each of these frames is shown as soon as it is redrawn. Their neighbours are shown together at the end."""
+    requireSolver(device)
+    if not canCorrect(study):
+        raise UsdxError(_("The image or its result has changed since it was segmented. Segment it again."))
+    snapshots = [Snapshot.take(clip) for clip in study.clips]
+    urgent: deque[tuple[Place, Outline]] = deque()
+
+    def compute(progress: Progress) -> list[dict[int, Outline]]:
+        outlines: list[dict[int, Outline]] = [{} for _view in snapshots]
+        for number, (view, frame) in enumerate(places):
+            part = progress.part(number / len(places), (number + 1) / len(places))
+            for redrawn, outline in snapshots[view].corrected(study.views[view].memory, frame, device, part):
+                outlines[view][redrawn] = outline
+                if redrawn == frame:
+                    urgent.append((Place(view, frame), outline))
+        return outlines
+
+    def commit(outlines: list[dict[int, Outline]]) -> VentricleOutput:
+        for snapshot, redrawn in zip(snapshots, outlines, strict=True):
+            if redrawn:
+                snapshot.requireSameFrames()
+                snapshot.write(redrawn, expendable)
+        return publishOrExplain(findStudy(study.clips) or study)  # The options may have changed meanwhile.
+
+    def commitEarly() -> None:
+        if urgent:
+            (view, frame), outline = urgent.popleft()
+            commit([{frame: outline} if number == view else {} for number in range(len(snapshots))])
+
+    return Job(study.sources, compute, commit, commitEarly=commitEarly)
 
 
-def _measurements(result: VentricleResult) -> list[Measurement]:
-    if result.ed_frame is None:
-        return [Measurement(_("Volume"), result.volumes_ml[0], "mL")]
+def movedPlaces(study: Study) -> list[Place]:
+    """The frames whose outlines have yet to follow their points."""
     return [
-        Measurement(_("End-diastolic volume"), result.edv_ml, "mL"),
-        Measurement(_("End-systolic volume"), result.esv_ml, "mL"),
-        Measurement(_("Stroke volume"), result.sv_ml, "mL"),
-        Measurement(_("Ejection fraction"), result.ef_percent, "%"),
+        Place(view, frame)
+        for view, clip in enumerate(study.clips)
+        for frame, node in enumerate(clip.frames(POINTS))
+        if wereMoved(node)
     ]
+
+
+def canCorrect(study: Study) -> bool:
+    return all(view.canBeCorrected for view in study.views)
+
+
+def ventricleEdits(clips: Sequence[Clip], places: Sequence[Place] | None = None) -> frozenset[str]:
+    """The Segment Editor's work in these frames, or in all, as usdx_slicer.segmentations.editsIn gives it."""
+    frames = [clip.frames(OUTLINE) for clip in clips]
+    if places is None:
+        return editsIn(node for nodes in frames for node in nodes)
+    return editsIn(frames[view][frame] for view, frame in places)

@@ -21,7 +21,7 @@ def panel():
     """One panel lives through all the tests and their scenes, as it does through a Slicer session."""
     panel = scenes.open_panel("LVLevelSet")
     yield panel
-    panel.followTimer.stop()
+    panel.corrections.timer.stop()
     panel.runner.cancel()
     scenes.finish(panel)
     panel.ui.advancedSection.collapsed = True
@@ -38,6 +38,13 @@ def exam():
     from usdx_logic.phantoms import echo_exam
 
     return echo_exam(spacing_mm=1.5)
+
+
+@pytest.fixture(scope="session")
+def beat():
+    from usdx_logic.phantoms import echo_loop
+
+    return echo_loop(frames=8, spacing_mm=2)
 
 
 @pytest.fixture

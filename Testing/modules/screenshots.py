@@ -8,11 +8,14 @@ import slicer
 from Testing.host.faults import raising_swallowed_errors
 from Testing.host.views import open_views, save_window
 from Testing.modules import scenes
-from usdx_logic.phantoms import echo_exam
+from usdx_logic.phantoms import echo_loop
 
 
 def ventricle(panel):
-    scenes.choose_phases(panel, *scenes.add_phases(echo_exam()))
+    from Testing.modules.ventricles import add_loop  # It needs the module to be loaded.
+
+    beat = echo_loop(frames=10, spacing_mm=1.5)
+    scenes.choose_phases(panel, add_loop(beat.frames, beat.times_s)[2])
 
 
 def region(panel):

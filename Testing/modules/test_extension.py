@@ -12,6 +12,7 @@ from PIL import Image
 import LVLevelSet
 from Testing.modules import scenes, screenshots
 from Testing.modules.scenes import ROOT
+from Testing.modules.ventricles import add_loop, plane_of
 
 # Only what find_package(Slicer) must supply for files to be copied where Slicer's macro puts them.
 SLICER_CONFIG = """
@@ -98,14 +99,16 @@ def test_the_self_test_segments_a_phantom_and_spares_the_users_nodes():
     assert mine.GetScene() is not None
 
 
-def test_the_examples_in_the_manual_run(phases):
+def test_the_examples_in_the_manual_run(phases, beat, tmp_path):
+    add_loop(plane_of(beat), beat.times_s)
     image, _ = scenes.vessel()
     scenes.add_volume(image)
     scenes.add_points(image.to_ras(scenes.VESSEL_SEED_IJK)).SetName("Seeds")
-    console = {"getNode": slicer.util.getNode}
+    console = {"getNode": slicer.util.getNode, "folder": tmp_path}
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "lvlevelset.md").read_text(), re.DOTALL):
         exec(example, console)
-    assert console["corrected"].edvMl != console["result"].edvMl
+    assert console["corrected"].volumesMl != console["result"].volumesMl
+    assert (console["chosen"].esFrame, console["exported"].parent) == (4, tmp_path)
     assert console["vessel"].volumeMl > 0
 
 

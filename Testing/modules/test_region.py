@@ -9,6 +9,7 @@ from LVLevelSetLib.region import speedLabels
 from LVLevelSet import LVLevelSetLogic
 from Testing.modules import scenes
 from Testing.modules.scenes import VESSEL_GREYS, VESSEL_SEED_IJK, apply, choose, mask_of, nodes_of, scene_contents
+from Testing.modules.ventricles import answer, erase_tip, numbers, settle
 from usdx_logic import UsdxError
 from usdx_logic.image import transform_points
 from usdx_logic.levelset import SPEEDS, RegionSettings, seed_mask, segment_region
@@ -114,6 +115,24 @@ def test_without_a_scale_there_is_no_volume_until_the_spacing_is_given():
     assert "give the spacing" in unscaled.warnings[-1]
     scaled = grow(volume, spacingMm=IMAGE.spacing_mm)
     assert scaled.volumeMl == pytest.approx(mask_of(scaled.segmentation, volume).sum() * IMAGE.voxel_ml)
+    assert scaled.volumeMl == pytest.approx(scenes.statistics_ml(scaled.segmentation))
+
+
+def test_what_was_drawn_on_a_volume_moves_with_a_stated_spacing(volume):
+    scenes.put_under_transform(scenes.turn_and_scale(1.5), volume)
+    seeds = scenes.add_points(transform_points(scenes.turn_and_scale(1.5), SEED_RAS))
+    unrelated, drawn = nodes_of("MarkupsFiducial")[0], scenes.add_segmentation(volume)
+    drawn.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    drawn.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    drawn.GetSegmentation().AddEmptySegment("mine")
+    scenes.paint(drawn, TRUTH, volume)
+    first = grow(volume, seeds, spacingMm=(0.4, 0.5, 0.9))
+    assert first.volumeMl == pytest.approx(scenes.statistics_ml(first.segmentation))
+    assert first.volumeMl == pytest.approx(TRUTH.sum() * 0.4 * 0.5 * 0.9 / 1000, rel=0.1)
+    assert np.array_equal(mask_of(drawn, volume), TRUTH)
+    assert unrelated.GetNthControlPointPosition(0) == pytest.approx(SEED_RAS)
+    again = grow(volume, seeds)
+    assert (again.volumeMl, again.warnings) == (pytest.approx(first.volumeMl), [])
 
 
 def test_a_rerun_replaces_the_result_and_adds_no_node(volume):
@@ -145,11 +164,23 @@ def test_a_rerun_keeps_a_segmentation_in_which_one_voxel_was_edited(volume):
     mask = mask_of(edited, volume)
     mask[VESSEL_SEED_IJK[::-1]] = False
     scenes.paint(edited, mask, volume)
-    result = grow(volume)
-    assert result.segmentation is not edited
+    with pytest.raises(UsdxError, match="Your edits in Vessel region stand"):
+        grow(volume)
     assert np.array_equal(mask_of(edited, volume), mask)
-    assert edited.GetName() in result.warnings[-1]
-    assert grow(volume).segmentation is result.segmentation
+    assert grow(volume, overwriteEdits=True).segmentation is edited
+    assert not np.array_equal(mask_of(edited, volume), mask)
+
+
+def test_an_edit_made_during_a_run_is_set_aside(panel):
+    volume = scenes.choose_vessel(panel)
+    apply(panel)
+    (edited,) = nodes_of("Segmentation")
+    panel.ui.applyButton.click()
+    mask, _ = erase_tip(edited, volume)
+    settle(panel)
+    assert np.array_equal(mask_of(edited, volume), mask)
+    assert edited.GetName() in panel.ui.warningsLabel.text
+    assert numbers(panel)["Volume"] == pytest.approx(scenes.statistics_ml(nodes_of("Segmentation")[1]))
 
 
 def test_a_rerun_leaves_alone_a_segment_that_the_user_added(volume):
@@ -170,14 +201,24 @@ def test_a_rerun_keeps_what_the_user_renamed_or_unlocked(volume):
     assert scenes.table_values(first.table)["Volume"] == first.volumeMl
 
 
-def test_the_panel_says_when_its_numbers_are_older_than_the_edits(panel):
+def test_the_numbers_follow_edits_which_apply_asks_about(panel, monkeypatch):
     volume = scenes.choose_vessel(panel)
     apply(panel)
-    panel.parent.enter()
-    assert panel.ui.statusLabel.text == ""
-    scenes.paint(nodes_of("Segmentation")[0], np.zeros_like(TRUTH), volume)
-    panel.parent.enter()
-    assert "before your edits" in panel.ui.statusLabel.text
+    whole, (segmentation,) = numbers(panel), nodes_of("Segmentation")
+    mask, _ = erase_tip(segmentation, volume)
+    settle(panel)
+    assert numbers(panel)["Volume"] == pytest.approx(mask.sum() * IMAGE.voxel_ml)
+    assert f"Voxels: {mask.sum()}" in panel.ui.resultLabel.text
+
+    questions = answer(monkeypatch, yes=False)
+    apply(panel)
+    assert len(questions) == 1
+    assert np.array_equal(mask_of(segmentation, volume), mask)
+    answer(monkeypatch, yes=True)
+    apply(panel)
+    settle(panel)
+    assert numbers(panel) == pytest.approx(whole)
+    assert panel.ui.warningsLabel.text == ""
 
 
 def test_settings_and_results_survive_saving_and_loading_the_scene(panel, tmp_path):

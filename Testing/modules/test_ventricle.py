@@ -8,12 +8,22 @@ from LVLevelSet import LVLevelSetLogic
 from Testing.host import wait_until
 from Testing.modules import scenes
 from Testing.modules.scenes import apply, choose, choose_phases, finish, mask_of, nodes_of, scene_contents
+from Testing.modules.ventricles import (
+    EDV,
+    answer,
+    apply_replaying,
+    erase_tip,
+    headline,
+    headline_of,
+    numbers,
+    points_of,
+    raise_valve,
+    settle,
+)
 from Testing.real_data import real_data_folder
-from usdx_logic import UsdxError, read_image
-from usdx_logic.cardiac import Landmarks, segment_lv
+from usdx_logic import read_image
+from usdx_logic.cardiac import Landmarks, correct_lv, segment_lv
 from usdx_logic.image import transform_points
-
-EDV, ESV, SV, EF = "End-diastolic volume", "End-systolic volume", "Stroke volume", "Ejection fraction"
 
 
 @pytest.fixture(scope="module")
@@ -22,39 +32,19 @@ def expected(exam):
 
 
 @pytest.fixture
-def applied(panel, phases):
+def applied(panel, phases, expected):
     """The panel, after Apply on the two phases."""
     choose_phases(panel, *phases)
-    apply(panel)
-    return panel
+    return apply_replaying(panel, expected)
 
 
-def numbers(panel):
-    return scenes.table_values(panel.resultTable())
-
-
-def numbers_of(result):
-    return pytest.approx({EDV: result.edv_ml, ESV: result.esv_ml, SV: result.sv_ml, EF: result.ef_percent})
-
-
-def points_of(node):
-    return slicer.util.arrayFromMarkupsControlPoints(node, world=True)
-
-
-def raise_valve(node, share=0.15):
-    """Move the mitral points this share of the way to the apex."""
+def placed(node):
     apex, *ring = points_of(node)
-    for index, point in enumerate(ring, start=1):
-        node.SetNthControlPointPositionWorld(index, point + share * (apex - np.mean(ring, axis=0)))
+    return {0: Landmarks(apex, np.array(ring))}
 
 
-def steered_by(exam, node):
-    apex, *ring = points_of(node)
-    return segment_lv(exam.frames, landmarks={0: Landmarks(apex, np.array(ring))})
-
-
-def follow(panel):
-    wait_until(lambda: not (panel.followTimer.active or panel.runner.isBusy))
+def corrected_mask(frames, memory, node):
+    return next(correct_lv(frames, memory, placed(node), 0)).mask
 
 
 def real_file(name):
@@ -72,7 +62,8 @@ def load(path):
 
 
 def test_apply_gives_the_librarys_masks_points_and_numbers(applied, phases, expected):
-    assert numbers(applied) == numbers_of(expected)
+    apply(applied)
+    assert headline(applied) == pytest.approx(headline_of(expected))
     assert f"Ejection fraction: {expected.ef_percent:.1f} %" in applied.ui.resultLabel.text
     for frame, volume in enumerate(phases):
         segmentation = nodes_of("Segmentation")[frame]
@@ -85,7 +76,7 @@ def test_apply_on_the_real_exam_gives_the_same_numbers_as_its_files(panel):
     files = [real_file(f"echo3d/patient07_{phase}.nrrd") for phase in ("ED", "ES")]
     choose_phases(panel, *map(load, files))
     apply(panel)
-    assert numbers(panel) == numbers_of(segment_lv([read_image(file) for file in files]))
+    assert headline(panel) == pytest.approx(headline_of(segment_lv([read_image(file) for file in files])))
 
 
 def test_the_phases_may_come_in_either_order(phases):
@@ -98,7 +89,8 @@ def test_the_phases_may_come_in_either_order(phases):
 def test_one_volume_gives_a_volume_and_no_ejection_fraction(phases):
     result = LVLevelSetLogic().segment(phases[0])
     assert result.efPercent is None
-    assert scenes.table_values(result.table) == {"Volume": result.volumesMl[0]}
+    assert scenes.table_values(result.table)["Volume"] == result.volumesMl[0]
+    assert "Ejection fraction" not in scenes.table_values(result.table)
 
 
 def test_one_volume_given_twice_has_an_ejection_fraction_of_zero(phases):
@@ -113,9 +105,9 @@ def test_a_2d_view_gets_a_contour_and_two_hinges():
     assert result.landmarks[0].GetNumberOfControlPoints() == 3
 
 
-def test_the_result_is_drawn_in_every_view(panel, phases, views):
+def test_the_result_is_drawn_in_every_view(panel, phases, expected, views):
     choose_phases(panel, *phases)
-    apply(panel)
+    apply_replaying(panel, expected)
     for view in *views.slices.values(), views.three_d:
         red, green, blue = view.picture().astype(int).T
         assert np.count_nonzero(red > np.maximum(green, blue) + 15) > 500
@@ -138,18 +130,20 @@ def test_choosing_a_phase_shows_its_image_contour_and_points(applied, phases, vi
         assert [node.GetDisplayVisibility() for node in nodes_of(kind)] == [False, True]
 
 
-def test_dragging_the_apex_with_the_mouse_makes_the_result_follow(panel, phases, exam, views):
+def test_dragging_the_apex_with_the_mouse_makes_the_result_settle(panel, phases, exam, expected, views):
     choose_phases(panel, *phases)
     slicer.util.setSliceViewerLayers(background=phases[0], fit=True)
-    apply(panel)
+    apply_replaying(panel, expected)
     before, node = numbers(panel), nodes_of("MarkupsFiducial")[0]
     apex, *ring = points_of(node)
     target = apex + 0.15 * (np.mean(ring, axis=0) - apex)
     views.slices["Green"].node.JumpSlice(*apex)
     views.slices["Green"].drag(apex, target)
-    follow(panel)
+    settle(panel)
     assert np.linalg.norm(points_of(node)[0] - target) < 5
-    assert numbers(panel) == numbers_of(steered_by(exam, node))
+    assert np.array_equal(
+        mask_of(nodes_of("Segmentation")[0], phases[0]), corrected_mask(exam.frames, expected.memory, node)
+    )
     assert numbers(panel)[EDV] != before[EDV]
 
 
@@ -157,44 +151,74 @@ def test_moved_points_steer_every_run_until_they_are_reset(applied, exam, expect
     node, contents = nodes_of("MarkupsFiducial")[0], scene_contents()
     assert not applied.ui.resetPointsButton.enabled
     raise_valve(node)
-    follow(applied)
+    settle(applied)
     apply(applied)
-    assert numbers(applied) == numbers_of(steered_by(exam, node))
+    assert headline(applied) == pytest.approx(headline_of(segment_lv(exam.frames, landmarks=placed(node))))
     assert numbers(applied)[EDV] < 0.95 * expected.edv_ml
 
     applied.ui.resetPointsButton.click()
-    follow(applied)
-    assert numbers(applied) == numbers_of(expected)
+    settle(applied)
+    assert headline(applied) == pytest.approx(headline_of(expected))
     assert points_of(node) == pytest.approx(expected.landmarks[0].points_ras)
     assert scene_contents() == contents
 
 
-def test_points_that_are_moved_during_a_run_are_not_lost(applied, exam):
+def test_points_that_are_moved_during_a_run_are_not_lost(applied, phases, exam, expected):
     node = nodes_of("MarkupsFiducial")[0]
     applied.ui.applyButton.click()
     raise_valve(node)
     moved = points_of(node)
-    follow(applied)
+    settle(applied)
     assert points_of(node) == pytest.approx(moved)
-    assert numbers(applied) == numbers_of(steered_by(exam, node))
+    assert np.array_equal(
+        mask_of(nodes_of("Segmentation")[0], phases[0]), corrected_mask(exam.frames, expected.memory, node)
+    )
 
 
-def test_an_unset_point_is_named(phases):
-    result = LVLevelSetLogic().segment(phases[0])
-    raise_valve(result.landmarks[0])
-    result.landmarks[0].UnsetNthControlPointPosition(0)
-    with pytest.raises(UsdxError, match="has no position"):
-        LVLevelSetLogic().segment(phases[0])
+def test_a_deleted_apex_is_found_again_by_the_solver(phases):
+    before = LVLevelSetLogic().segment(phases[0])
+    before.landmarks[0].RemoveNthControlPoint(0)
+    assert LVLevelSetLogic().correct(phases[0]).volumesMl == pytest.approx(before.volumesMl, rel=0.1)
 
 
-def test_a_correction_survives_saving_and_loading_the_scene(applied, tmp_path):
+def test_a_correction_and_an_edit_survive_saving_and_loading_the_scene(applied, phases, tmp_path):
     raise_valve(nodes_of("MarkupsFiducial")[0])
-    follow(applied)
-    corrected = numbers(applied)
+    settle(applied)
+    edited, _ = erase_tip(nodes_of("Segmentation")[1], phases[1])
+    moved = points_of(nodes_of("MarkupsFiducial")[0])
     scenes.save_and_reload(tmp_path)
-    apply(applied)
-    assert numbers(applied) == pytest.approx(corrected, rel=1e-3)
+    result = LVLevelSetLogic().segment(*map(slicer.util.getNode, ["ED", "ES"]))
+    assert points_of(result.landmarks[0]) == pytest.approx(moved)
+    assert np.array_equal(mask_of(result.segmentations[1], slicer.util.getNode("ES")), edited)
     assert len(nodes_of("Segmentation")) == len(nodes_of("MarkupsFiducial")) == 2
+
+
+def test_the_numbers_follow_an_edit_its_undoing_and_the_loss_of_the_segment(applied, phases, expected):
+    segmentation = nodes_of("Segmentation")[1]
+    segmentation.SetName("Renamed")
+    _, editor = erase_tip(segmentation, phases[1])
+    settle(applied)
+    assert headline(applied)[1] == pytest.approx(scenes.statistics_ml(segmentation))
+    assert headline(applied)[1] < 0.8 * expected.esv_ml
+    assert "your edits in ES" in applied.ui.warningsLabel.text
+    editor.Undo()
+    settle(applied)
+    assert headline(applied) == pytest.approx(headline_of(expected))
+    assert "your edits" not in applied.ui.warningsLabel.text
+    segmentation.GetSegmentation().RemoveAllSegments()
+    settle(applied)
+    assert applied.ui.resultLabel.text == ""
+    assert "no outline in ES" in applied.ui.warningsLabel.text
+
+
+def test_consent_to_replace_edits_does_not_cover_those_made_during_the_run(applied, phases, monkeypatch):
+    answer(monkeypatch, yes=True)
+    segmentation = nodes_of("Segmentation")[0]
+    erase_tip(segmentation, phases[0])
+    applied.ui.applyButton.click()
+    later, _ = erase_tip(segmentation, phases[0])
+    settle(applied)
+    assert np.array_equal(mask_of(segmentation, phases[0]), later)
 
 
 def test_results_follow_a_parent_transform(phases, expected):
@@ -207,7 +231,7 @@ def test_results_follow_a_parent_transform(phases, expected):
     assert np.linalg.norm(points_of(result.landmarks[0])[0] - apex) < 5
 
 
-def test_a_missing_scale_is_asked_for_and_the_result_then_overlays_the_volume(panel, exam):
+def test_a_missing_scale_is_asked_for_and_becomes_the_volumes_own(panel, exam):
     unscaled = replace(exam.frames[0], ijk_to_ras=np.eye(4))
     volume = scenes.add_volume(unscaled)
     choose_phases(panel, volume)
@@ -220,17 +244,17 @@ def test_a_missing_scale_is_asked_for_and_the_result_then_overlays_the_volume(pa
     scaled = unscaled.with_spacing([1.5] * 3)
     expected = segment_lv([scaled])
     (node,) = nodes_of("MarkupsFiducial")
-    assert numbers(panel) == pytest.approx({"Volume": expected.volumes_ml[0]})
-    assert np.array_equal(mask_of(nodes_of("Segmentation")[0], volume), expected.masks[0])
-    assert points_of(node) == pytest.approx(scaled.to_ijk(expected.landmarks[0].points_ras))
+    (segmentation,) = nodes_of("Segmentation")
+    assert numbers(panel)["Volume"] == pytest.approx(expected.volumes_ml[0])
+    assert numbers(panel)["Volume"] == pytest.approx(scenes.statistics_ml(segmentation))
+    assert np.array_equal(mask_of(segmentation, volume), expected.masks[0])
+    assert points_of(node) == pytest.approx(expected.landmarks[0].points_ras)
     assert "1.5 x 1.5 x 1.5 mm" in panel.ui.warningsLabel.text
-    assert volume.GetSpacing() == (1, 1, 1)
+    assert volume.GetSpacing() == (1.5, 1.5, 1.5)
 
     raise_valve(node)
-    follow(panel)
-    apex, *ring = scaled.to_ras(points_of(node))
-    steered = segment_lv([scaled], landmarks={0: Landmarks(apex, np.array(ring))})
-    assert numbers(panel) == pytest.approx({"Volume": steered.volumes_ml[0]})
+    settle(panel)
+    assert np.array_equal(mask_of(segmentation, volume), corrected_mask([scaled], expected.memory, node))
 
 
 def test_deleting_one_phase_takes_the_ejection_fraction_off_the_panel(applied, phases, scene):

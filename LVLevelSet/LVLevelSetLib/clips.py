@@ -1,0 +1,199 @@
+"""The frames of one apical view, and the nodes that hold each frame's outline and points.
+
+Still volumes have theirs in the scene. A loop has its own in sequences that play with it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+from vtk.util.numpy_support import vtk_to_numpy
+
+from LVLevelSetLib.landmarks import stylePoints
+from usdx_logic import UsdxError
+from usdx_slicer import sequences
+from usdx_slicer.outputs import addOutput, findLatestOutput, findOutput
+from usdx_slicer.segmentations import placeOn, styleSegmentation
+from usdx_slicer.spacing import adoptSpacing
+from usdx_slicer.views import showVolume
+from usdx_slicer.volumes import VolumeInput, greyVoxels
+
+_STYLED = "USDx.Styled"
+
+
+class Part(NamedTuple):
+    """One of the two things that every frame gets."""
+
+    role: str
+    className: str
+
+    def nameFor(self, source: slicer.vtkMRMLNode) -> str:
+        name = _("{volume} left ventricle") if self == OUTLINE else _("{volume} apex, valve and wall")
+        return name.format(volume=source.GetName())
+
+
+OUTLINE = Part("LVLevelSet.Ventricle", "vtkMRMLSegmentationNode")
+POINTS = Part("LVLevelSet.Landmarks", "vtkMRMLMarkupsFiducialNode")
+
+
+class Clip(ABC):
+    """sources are the input nodes: the volumes, or the one sequence."""
+
+    def __init__(self, sources: Sequence[slicer.vtkMRMLNode]) -> None:
+        self.sources = list(sources)
+
+    @abstractmethod
+    def read(self, spacingMm: Sequence[float] | None = None) -> list[VolumeInput]: ...
+
+    @abstractmethod
+    def frames(self, part: Part, *, evenIfRenamed: bool = False) -> list[slicer.vtkMRMLNode | None]:
+        """The node of each frame. A result that was renamed is the user's, to be read and never written."""
+
+    @abstractmethod
+    def inScene(self, part: Part) -> list[slicer.vtkMRMLNode]:
+        """The nodes that the user sees and edits."""
+
+    @abstractmethod
+    def addMissingNodes(self) -> None: ...
+
+    @abstractmethod
+    def adoptSpacing(self, volumes: Sequence[VolumeInput]) -> list[str]:
+        """See usdx_slicer.spacing."""
+
+    @abstractmethod
+    def announceChange(self) -> None:
+        """Call this after writing into the frames' nodes."""
+
+    @abstractmethod
+    def show(self, frame: int | None) -> None:
+        """The image with its outline and points. None leaves a loop at the frame that it is on."""
+
+    def hide(self) -> None:
+        for node in *self.inScene(OUTLINE), *self.inScene(POINTS):
+            node.SetDisplayVisibility(False)
+
+    def visible(self, part: Part) -> slicer.vtkMRMLNode | None:
+        nodes = self.inScene(part)
+        return next((node for node in nodes if node.GetDisplayVisibility()), next(iter(nodes), None))
+
+
+class Stills(Clip):
+    """One volume, or two phases."""
+
+    def read(self, spacingMm: Sequence[float] | None = None) -> list[VolumeInput]:
+        return [VolumeInput.read(volume, spacingMm) for volume in self.sources]
+
+    def frames(self, part: Part, *, evenIfRenamed: bool = False) -> list[slicer.vtkMRMLNode | None]:
+        return [(findLatestOutput if evenIfRenamed else findOutput)(part.role, volume) for volume in self.sources]
+
+    def inScene(self, part: Part) -> list[slicer.vtkMRMLNode]:
+        return list(filter(None, self.frames(part, evenIfRenamed=True)))
+
+    def addMissingNodes(self) -> None:
+        for volume in self.sources:
+            for part in OUTLINE, POINTS:
+                node = findOutput(part.role, volume)
+                _attach(node or addOutput(part.className, part.nameFor(volume), part.role, [volume]), volume)
+
+    def adoptSpacing(self, volumes: Sequence[VolumeInput]) -> list[str]:
+        return [notice for volume in volumes for notice in adoptSpacing(volume)[1]]
+
+    def announceChange(self) -> None:
+        """Nodes in the scene announce their own changes."""
+
+    def show(self, frame: int | None) -> None:
+        shown = self.sources[frame or 0]
+        showVolume(shown)
+        for part in OUTLINE, POINTS:
+            for volume, node in zip(self.sources, self.frames(part, evenIfRenamed=True), strict=True):
+                if node:
+                    node.SetDisplayVisibility(volume is shown)
+
+
+class Loop(Clip):
+    @property
+    def sequence(self) -> slicer.vtkMRMLSequenceNode:
+        return self.sources[0]
+
+    @property
+    def browser(self) -> slicer.vtkMRMLSequenceBrowserNode | None:
+        return sequences.browserOf(self.sequence)
+
+    def read(self, spacingMm: Sequence[float] | None = None) -> list[VolumeInput]:
+        """The voxels are not copied, as a loop may fill much of the memory."""
+        name, proxy = self.sequence.GetName(), sequences.proxyOf(self.sequence)
+        nodes = sequences.dataNodes(self.sequence)
+        if not nodes or not isinstance(nodes[0], slicer.vtkMRMLScalarVolumeNode):
+            raise UsdxError(_("{name} holds no images.").format(name=name))
+        names = [_("frame {number} of {name}").format(number=number, name=name) for number in range(len(nodes))]
+        return [
+            VolumeInput.share(node, _brightness(node), proxy or node, name, spacingMm)
+            for node, name in zip(nodes, names, strict=True)
+        ]
+
+    def frames(self, part: Part, *, evenIfRenamed: bool = False) -> list[slicer.vtkMRMLNode | None]:
+        results = (findLatestOutput if evenIfRenamed else findOutput)(part.role, self.sequence)
+        return [results and results.GetDataNodeAtValue(value) for value in sequences.indexValues(self.sequence)]
+
+    def inScene(self, part: Part) -> list[slicer.vtkMRMLNode]:
+        results = findLatestOutput(part.role, self.sequence)
+        return list(filter(None, [results and sequences.proxyOf(results)]))
+
+    def addMissingNodes(self) -> None:
+        browser = self.browser or sequences.addBrowser(self.sequence)
+        for part in OUTLINE, POINTS:
+            results = findOutput(part.role, self.sequence)
+            results = results or addOutput("vtkMRMLSequenceNode", part.nameFor(self.sequence), part.role, self.sources)
+            sequences.matchFrames(results, self.sequence, part.className)
+            _attach(browser.GetProxyNode(results), sequences.proxyOf(self.sequence))
+
+    def adoptSpacing(self, volumes: Sequence[VolumeInput]) -> list[str]:
+        shown = volumes[self.browser.GetSelectedItemNumber() if self.browser else 0]
+        return adoptSpacing(replace(shown, node=sequences.proxyOf(self.sequence)))[1]
+
+    def announceChange(self) -> None:
+        for part in OUTLINE, POINTS:
+            sequences.announceChange(findOutput(part.role, self.sequence))
+
+    def show(self, frame: int | None) -> None:
+        if (browser := self.browser) and frame is not None:
+            browser.SetPlaybackActive(False)
+            browser.SetSelectedItemNumber(frame)
+        showVolume(sequences.proxyOf(self.sequence))
+        for node in *self.inScene(OUTLINE), *self.inScene(POINTS):
+            node.SetDisplayVisibility(True)
+
+
+def clipOf(nodes: Sequence[slicer.vtkMRMLNode]) -> Clip:
+    """A sequence or its proxy is a loop. Anything else is taken for a still volume."""
+    loop = next(filter(None, map(sequences.sequenceOf, nodes)), None)
+    if loop and len(nodes) > 1:
+        raise UsdxError(_("{name} is a loop, which needs no other phase.").format(name=loop.GetName()))
+    return Loop([loop]) if loop else Stills(nodes)
+
+
+def _attach(node: slicer.vtkMRMLNode, volume: slicer.vtkMRMLVolumeNode) -> None:
+    isOutline = node.IsA(OUTLINE.className)
+    if not (node.GetDisplayNode() and node.GetDisplayNode().GetAttribute(_STYLED)):
+        (styleSegmentation if isOutline else stylePoints)(node)
+        node.GetDisplayNode().SetAttribute(_STYLED, "true")  # From now on its looks are the user's.
+    if isOutline:
+        placeOn(node, volume)
+    else:
+        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+
+
+def _brightness(frame: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
+    """Scanners often store a grey loop in colour, and Slicer has no module that converts a whole sequence."""
+    voxels = frame.GetImageData()
+    if voxels is None or voxels.GetNumberOfScalarComponents() == 1:
+        return greyVoxels(frame)
+    from usdx_logic.io.grey import grey_of
+
+    return grey_of(vtk_to_numpy(voxels.GetPointData().GetScalars()).reshape(*voxels.GetDimensions()[::-1], -1))

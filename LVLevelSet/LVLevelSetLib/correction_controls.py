@@ -1,0 +1,147 @@
+"""The part of the panel below a ventricle's numbers: what is shown, corrections, and export."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from LVLevelSetLib import ventricle
+from LVLevelSetLib.clips import POINTS, Clip, Loop
+from LVLevelSetLib.export import exportStudy
+from LVLevelSetLib.landmarks import currentPoints, steeringPoints
+from LVLevelSetLib.measurements import publishOrExplain
+from LVLevelSetLib.study import Study, findStudy
+from usdx_logic import UsdxError
+from usdx_slicer.jobs import Job
+from usdx_slicer.markups import startPlacing
+
+if TYPE_CHECKING:
+    from LVLevelSet import LVLevelSetWidget
+
+REST_MS = 150
+
+
+class CorrectionControls:
+    def __init__(self, panel: LVLevelSetWidget) -> None:
+        self.panel, self.ui = panel, panel.ui
+        self._attempted: list = []  # Points that failed or were cancelled are not tried again until they change.
+        self._redrawing: list[ventricle.Place] = []
+        self.timer = qt.QTimer()
+        self.timer.setSingleShot(True)
+        self.timer.timeout.connect(self._followPoints)
+        self.ui.showEdButton.clicked.connect(lambda *_checked: self.show(0))
+        self.ui.showEsButton.clicked.connect(lambda *_checked: self.show(1))
+        self.ui.takeEdButton.clicked.connect(lambda *_checked: self._takeShownFrame(self.ui.edFrameBox))
+        self.ui.takeEsButton.clicked.connect(lambda *_checked: self._takeShownFrame(self.ui.esFrameBox))
+        self.ui.wallPointsButton.clicked.connect(self._onAddWallPoints)
+        self.ui.resetPointsButton.clicked.connect(self._onResetPoints)
+        self.ui.exportButton.clicked.connect(self._onExport)
+
+    @property
+    def study(self) -> Study | None:
+        return findStudy(self.panel.parameters.clips) if self.panel.parameters else None
+
+    def update(self) -> None:
+        study, isBusy = self.study, self.panel.runner.isBusy
+        clips = study.clips if study else []
+        pointLists = [node for clip in clips for node in clip.inScene(POINTS)]
+        kind = slicer.vtkMRMLMarkupsNode
+        self.panel.watch(pointLists, [kind.PointStartInteractionEvent], self._pause)
+        self.panel.watch(pointLists, [kind.PointModifiedEvent, kind.PointRemovedEvent], self._onPointMoved)
+        self.panel.watch(pointLists, [kind.PointEndInteractionEvent, kind.PointPositionDefinedEvent], self._onPointSet)
+        if not (study and ventricle.movedPlaces(study)):
+            self._attempted = []
+        if not isBusy:
+            self._redrawing = []
+
+        shown = self._shownClip(study) if study else None
+        browser = shown.browser if isinstance(shown, Loop) else None
+        self.ui.playWidget.setMRMLSequenceBrowserNode(browser)
+        self.ui.seekWidget.setMRMLSequenceBrowserNode(browser)
+        self.ui.correctionControls.visible = study is not None
+        self.ui.viewBox.visible = len(clips) > 1
+        self.ui.phaseBox.visible = shown is not None and len(shown.sources) > 1
+        self.ui.loopControls.visible = browser is not None
+        if browser and shown is clips[0]:
+            self.ui.edFrameBox.maximum = self.ui.esFrameBox.maximum = browser.GetNumberOfItems() - 1
+        for widget in self.ui.edFrameBox, self.ui.esFrameBox, self.ui.takeEdButton, self.ui.takeEsButton:
+            widget.enabled = shown is next(iter(clips), None)  # The two-chamber view has its own frames.
+        self.ui.wallPointsButton.enabled = (
+            shown is not None and bool(shown.inScene(POINTS)) and all(shown.frames(POINTS))
+        )
+        self.ui.exportButton.enabled = not isBusy
+        isSteered = any(not steeringPoints(node).isEmpty for clip in clips for node in clip.frames(POINTS))
+        self.ui.resetPointsButton.enabled = isSteered and not isBusy
+
+    def show(self, phase: int | None) -> None:
+        if study := self.study:
+            study.show(self.panel.parameters.shownView, phase)
+
+    def measureWithChosenOptions(self) -> None:
+        if (study := self.study) and study.options != self.panel.parameters.options:
+            publishOrExplain(replace(study, options=self.panel.parameters.options))
+
+    def _shownClip(self, study: Study) -> Clip:
+        return study.clips[self.panel.parameters.shownView % len(study.clips)]
+
+    def _takeShownFrame(self, frameBox: qt.QSpinBox) -> None:
+        loop = self.panel.parameters.clips[0]
+        if isinstance(loop, Loop) and loop.browser:
+            frameBox.value = loop.browser.GetSelectedItemNumber()
+
+    def _pause(self, *_event: object) -> None:
+        """A playing browser would drop what is done to the points."""
+        for clip in self.panel.parameters.clips:
+            if isinstance(clip, Loop) and clip.browser:
+                clip.browser.SetPlaybackActive(False)
+
+    def _onAddWallPoints(self, *_checked: object) -> None:
+        if study := self.study:
+            self._pause()
+            startPlacing(self._shownClip(study).visible(POINTS))
+
+    def _onResetPoints(self, *_checked: object) -> None:
+        self.panel.start(lambda: self.panel.createJob(resetLandmarks=True))
+
+    def _onExport(self, *_checked: object) -> None:
+        folder = qt.QFileDialog.getExistingDirectory(self.panel.parent, _("Export meshes and tables"))
+        if folder and (study := self.study):
+            try:
+                self.panel.setStatus(_("Exported to {folder}").format(folder=exportStudy(study, Path(folder))))
+            except UsdxError as error:
+                self.panel.setStatus(str(error))
+
+    def _onPointMoved(self, *_event: object) -> None:
+        self.timer.start(REST_MS)  # Restarted by each step of a drag, so it fires when the point rests.
+
+    def _onPointSet(self, *_event: object) -> None:
+        self.timer.start(0)
+
+    def _followPoints(self) -> None:
+        study = self.study
+        places = ventricle.movedPlaces(study) if study else []
+        if study is None or not places:
+            return
+        nodes = [clip.frames(POINTS) for clip in study.clips]
+        attempt = [places, *(part.tolist() for view, frame in places for part in currentPoints(nodes[view][frame]))]
+        if attempt == self._attempted:
+            return
+        if not self.panel.runner.isBusy:
+            self._attempted = attempt
+            self.panel.start(lambda: self._createJob(study, places), _("Redrawing"))
+            return
+        if self._redrawing and set(self._redrawing) <= set(places):  # All that it would still do is out of date.
+            self.panel.runner.cancel()
+        self.timer.start(REST_MS // 5)
+
+    def _createJob(self, study: Study, places: list[ventricle.Place]) -> Job:
+        if not ventricle.canCorrect(study):
+            return self.panel.createJob()
+        expendable = self.panel.askAbout(ventricle.ventricleEdits(study.clips, places))
+        self._redrawing = places
+        return ventricle.correctionJob(study, places, device=self.panel.parameters.device, expendable=expendable)

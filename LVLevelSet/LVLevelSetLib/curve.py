@@ -1,0 +1,80 @@
+"""A loop's volume curve, as a table and as a plot with a dot on the frame that is shown."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import slicer
+from slicer.i18n import tr as _
+
+from LVLevelSetLib.clips import Loop
+from LVLevelSetLib.outlines import CAVITY_COLOR
+from usdx_slicer import sequences
+from usdx_slicer.outputs import addOutput, findOutput
+from usdx_slicer.tables import fillTable, writeColumns
+
+if TYPE_CHECKING:
+    from usdx_logic.cardiac import Indices
+
+_ROLE = "LVLevelSet.Curve"
+
+
+def writeCurve(loop: Loop, indices: Indices | None) -> tuple[slicer.vtkMRMLTableNode, slicer.vtkMRMLPlotChartNode]:
+    """With no indices, the curve is empty."""
+    volumesMl, lengthsMm = (indices.volumes_ml, indices.lengths_mm) if indices else ([], [])
+    columns: dict[str, list] = {_("Frame"): list(range(len(volumesMl)))}
+    if indices and indices.times_s:
+        columns[_("Time (s)")] = indices.times_s
+    x, y = list(columns)[-1], _("Volume (mL)")
+    columns |= {y: volumesMl, _("Long axis (mm)"): lengthsMm}
+    name = _("{volume} volume curve").format(volume=loop.sequence.GetName())
+    table = writeColumns(columns, _ROLE, name, loop.sources)
+
+    chart = findOutput(f"{_ROLE}Chart", loop.sequence) or _addChart(loop, name)
+    chart.SetXAxisTitle(x)
+    chart.SetYAxisTitle(y)
+    for isDot, source in (False, table), (True, _writeDots(loop, {x: columns[x], y: volumesMl})):
+        series = _series(loop, isDot)
+        with slicer.util.NodeModify(series):
+            series.SetAndObserveTableNodeID(source and source.GetID())
+            series.SetXColumnName(x)
+            series.SetYColumnName(y)
+        if not chart.HasPlotSeriesNodeID(series.GetID()):
+            chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    return table, chart
+
+
+def _writeDots(loop: Loop, columns: dict[str, list]) -> slicer.vtkMRMLTableNode | None:
+    """A one-row table for each frame. The browser plays them, so the dot moves even where USDx is not installed."""
+    if loop.browser is None:
+        return None
+    role, name = f"{_ROLE}Dots", _("{volume} shown frame").format(volume=loop.sequence.GetName())
+    dots = findOutput(role, loop.sequence) or addOutput("vtkMRMLSequenceNode", name, role, loop.sources)
+    sequences.matchFrames(dots, loop.sequence, "vtkMRMLTableNode")
+    for frame, table in enumerate(sequences.dataNodes(dots)):
+        fillTable(table, {title: values[frame : frame + 1] for title, values in columns.items()})
+    sequences.announceChange(dots)
+    return loop.browser.GetProxyNode(dots)
+
+
+def _addChart(loop: Loop, title: str) -> slicer.vtkMRMLPlotChartNode:
+    name = _("{volume} volume plot").format(volume=loop.sequence.GetName())
+    chart = addOutput("vtkMRMLPlotChartNode", name, f"{_ROLE}Chart", loop.sources)
+    chart.SetTitle(title)
+    chart.SetLegendVisibility(False)
+    chart.SetEnablePointMoveAlongY(False)  # A slip of the mouse would rewrite the table.
+    chart.SetEnablePointMoveAlongX(False)
+    return chart
+
+
+def _series(loop: Loop, isDot: bool) -> slicer.vtkMRMLPlotSeriesNode:
+    role, name = (f"{_ROLE}Dot", _("Shown frame")) if isDot else (f"{_ROLE}Line", _("Left ventricle"))
+    if series := findOutput(role, loop.sequence):
+        return series
+    series = addOutput("vtkMRMLPlotSeriesNode", name, role, loop.sources)
+    series.SetPlotType(series.PlotTypeScatter)
+    series.SetColor((0.1, 0.35, 0.7) if isDot else CAVITY_COLOR)
+    series.SetLineStyle(series.LineStyleNone if isDot else series.LineStyleSolid)
+    series.SetMarkerStyle(series.MarkerStyleCircle)
+    series.SetMarkerSize(14 if isDot else 5)
+    return series

@@ -1,0 +1,127 @@
+"""Each frame's outline on its way from the library into the scene, and back to be measured."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from LVLevelSetLib.clips import OUTLINE, POINTS, Clip
+from LVLevelSetLib.landmarks import Points, clearPoints, steeringPoints, writePoints
+from usdx_logic import Image, Progress, UsdxError
+from usdx_slicer.labelmaps import Patch, crop
+from usdx_slicer.segmentations import SegmentKind, fillSegment, mayOverwrite, ownSegment, ownSegmentAsImage, wasEdited
+from usdx_slicer.volumes import VolumeInput
+
+if TYPE_CHECKING:
+    from usdx_logic.cardiac import Cavity, Landmarks
+
+CAVITY_COLOR = (0.9, 0.3, 0.25)
+_FOUND = "USDx.FoundPoints"
+
+
+class Outline(NamedTuple):
+    """found is in the image's space."""
+
+    patch: Patch
+    found: Points
+
+    @classmethod
+    def of(cls, mask: np.ndarray, landmarks: Landmarks) -> Outline:
+        return cls(crop(mask), Points.fromLandmarks(landmarks))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A clip as it was when a job began, which the worker may read. given is in the image's space."""
+
+    clip: Clip
+    volumes: list[VolumeInput]
+    given: list[Points]
+    resetsPoints: bool
+
+    @classmethod
+    def take(cls, clip: Clip, spacingMm: Sequence[float] | None = None, *, resetsPoints: bool = False) -> Snapshot:
+        volumes = clip.read(spacingMm)
+        given = [
+            steeringPoints(None if resetsPoints else node).mapped(np.linalg.inv(_imageToLocal(volume)))
+            for node, volume in zip(clip.frames(POINTS), volumes, strict=True)
+        ]
+        return cls(clip, volumes, given, resetsPoints)
+
+    @property
+    def images(self) -> list[Image]:
+        return [volume.image for volume in self.volumes]
+
+    @property
+    def landmarks(self) -> dict[int, Landmarks]:
+        return {frame: points.toLandmarks() for frame, points in enumerate(self.given) if not points.isEmpty}
+
+    def corrected(self, memory: str, frame: int, device: str, progress: Progress) -> Iterator[tuple[int, Outline]]:
+        """This frame redrawn through the user's points, and then its neighbours."""
+        from usdx_logic.cardiac import correct_lv
+
+        images = [replace(image, scale_source="user") for image in self.images]  # It was accepted when segmenting.
+        for redrawn in correct_lv(images, memory, self.landmarks, frame, device=device, progress=progress):
+            yield redrawn.frame, Outline.of(redrawn.mask, redrawn.landmarks)
+
+    def requireSameFrames(self) -> None:
+        if len(self.clip.frames(OUTLINE)) != len(self.volumes):
+            message = _("{name} gained or lost frames while it was in use.")
+            raise UsdxError(message.format(name=self.clip.sources[0].GetName()))
+
+    def write(self, outlines: Mapping[int, Outline], expendable: Collection[str]) -> list[str]:
+        """An outline that the user has edited stays, unless its edits are expendable. Returns what to tell them."""
+        self.clip.addMissingNodes()
+        notices = self.clip.adoptSpacing(self.volumes)
+        kind = SegmentKind(OUTLINE.role, _("left ventricle"), CAVITY_COLOR)
+        segmentations, pointLists = self.clip.frames(OUTLINE), self.clip.frames(POINTS)
+        for frame, outline in outlines.items():
+            volume = self.volumes[frame].atStatedSpacing()
+            found, given = (points.mapped(_imageToLocal(volume)) for points in (outline.found, self.given[frame]))
+            if mayOverwrite(segmentations[frame], expendable):
+                fillSegment(segmentations[frame], outline.patch, volume, kind)
+            found.remember(segmentations[frame], _FOUND)
+            if self.resetsPoints:
+                clearPoints(pointLists[frame])
+            writePoints(pointLists[frame], found, given)
+        self.clip.announceChange()
+        return notices
+
+
+class Size(NamedTuple):
+    cavity: Cavity
+    wasEdited: bool
+
+
+_sizes: dict[tuple, Size] = {}  # After a correction or a brush stroke, only a frame or two need measuring again.
+
+
+def measureFrames(clip: Clip) -> list[Size]:
+    """The segments as they are now."""
+    return list(map(_measure, clip.frames(OUTLINE, evenIfRenamed=True), clip.read()))
+
+
+def _measure(node: slicer.vtkMRMLSegmentationNode | None, volume: VolumeInput) -> Size:
+    from usdx_logic.cardiac import measure_cavity
+
+    missing = UsdxError(_("There is no outline in {name}. Draw it, or press Apply.").format(name=volume.image.name))
+    labelmap = node and (segment := ownSegment(node)) and segment.GetRepresentation("Binary labelmap")
+    if node is None or not labelmap:
+        raise missing
+    state = labelmap.GetMTime(), node.GetAttribute(_FOUND), volume.localToWorld.tobytes()  # No two share an MTime.
+    if state not in _sizes:
+        mask = ownSegmentAsImage(node, volume)
+        if not mask.array.any():
+            raise missing
+        landmarks = Points.recall(node, _FOUND).mapped(volume.localToWorld).toLandmarks()
+        _sizes[state] = Size(measure_cavity(mask, landmarks), wasEdited(node))
+    return _sizes[state]
+
+
+def _imageToLocal(volume: VolumeInput) -> np.ndarray:
+    return volume.ijkToLocal @ np.linalg.inv(volume.image.ijk_to_ras)

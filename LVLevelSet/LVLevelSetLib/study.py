@@ -1,0 +1,144 @@
+"""What the scene remembers of a ventricle's segmentation, so that it can be measured again and corrected."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from LVLevelSetLib.clips import OUTLINE, Clip, Loop, clipOf
+from usdx_logic import UsdxError
+from usdx_slicer.outputs import allOutputs, claimJointOutput, comesFrom, findJointOutput, findOutput, sourcesOf
+from usdx_slicer.sequences import frameTimesS, sequenceOf
+
+_ROLE = "LVLevelSet.Study"
+_RECORD = "USDx.Study"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Options:
+    """What changes the numbers and not the outlines. Frames count from 0.
+
+    bodySurfaceM2 wins over height and weight, and frameRateHz over the sequence's own times.
+    """
+
+    edFrame: int | None = None
+    esFrame: int | None = None
+    heightCm: float | None = None
+    weightKg: float | None = None
+    bodySurfaceM2: float | None = None
+    frameRateHz: float | None = None
+
+    def keywords(self, clip: Clip) -> dict[str, Any]:
+        """For segment_lv and cardiac_indices."""
+        from usdx_logic.cardiac import body_surface_m2
+
+        surfaceM2 = self.bodySurfaceM2
+        if surfaceM2 is None and self.heightCm is not None and self.weightKg is not None:
+            surfaceM2 = body_surface_m2(self.heightCm, self.weightKg)
+        return {
+            "times_s": self._timesS(clip.sequence) if isinstance(clip, Loop) else None,
+            "body_surface_m2": surfaceM2,
+            "ed_frame": self.edFrame,
+            "es_frame": self.esFrame,
+        }
+
+    def _timesS(self, sequence: slicer.vtkMRMLSequenceNode) -> list[float] | None:
+        if self.frameRateHz is None:
+            return frameTimesS(sequence)
+        if not self.frameRateHz > 0:
+            raise UsdxError(_("The frame rate must be above 0."))
+        return [frame / self.frameRateHz for frame in range(sequence.GetNumberOfDataNodes())]
+
+
+@dataclass
+class View:
+    """memory is the library's, and holds while the clip keeps this grid. phases has the ED and the ES frame."""
+
+    clip: Clip
+    memory: str
+    frameCount: int
+    ijkToWorld: list[list[float]]
+    phases: list[int] = field(default_factory=lambda: [0, 0])
+
+    @property
+    def canBeCorrected(self) -> bool:
+        outlines = self.clip.frames(OUTLINE)
+        isWhole = len(outlines) == self.frameCount and all(outlines)
+        return isWhole and np.allclose(self.clip.read()[0].ijkToWorld, self.ijkToWorld, atol=1e-4)
+
+
+@dataclass
+class Study:
+    """views has the main view, then any two-chamber view. warnings are those that measuring would not repeat."""
+
+    views: list[View]
+    options: Options
+    warnings: list[str]
+    device: str
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [view.clip for view in self.views]
+
+    @property
+    def sources(self) -> list[slicer.vtkMRMLNode]:
+        return sourcesOfClips(self.clips)
+
+    def save(self) -> None:
+        views = [{**vars(view), "clip": len(view.clip.sources)} for view in self.views]
+        record = {**vars(self), "format": _FORMAT, "views": views, "options": asdict(self.options)}
+        node = claimJointOutput("vtkMRMLScriptedModuleNode", "LVLevelSet study", _ROLE, self.sources)
+        node.SetAttribute(_RECORD, json.dumps(record))
+
+    def show(self, viewNumber: int, phase: int | None) -> None:
+        """phase is 0 for end-diastole and 1 for end-systole. None leaves a loop at the frame that it is on."""
+        shown = self.views[viewNumber % len(self.views)]
+        for view in self.views:
+            if view is not shown:
+                view.clip.hide()
+        shown.clip.show(None if phase is None else shown.phases[phase])
+
+
+def sourcesOfClips(clips: Sequence[Clip]) -> list[slicer.vtkMRMLNode]:
+    return [source for clip in clips for source in clip.sources]
+
+
+def findStudy(clips: Sequence[Clip]) -> Study | None:
+    """Of exactly these inputs."""
+    return _load(findJointOutput(_ROLE, sourcesOfClips(clips)))
+
+
+def latestStudy(node: slicer.vtkMRMLNode | None) -> Study | None:
+    """The one that this volume or sequence last took part in."""
+    return _load(findOutput(_ROLE, sequenceOf(node) or node)) if node else None
+
+
+def studyOf(node: slicer.vtkMRMLNode) -> Study:
+    study = latestStudy(node)
+    if study is None:
+        raise UsdxError(_("The ventricle in {name} has not been segmented.").format(name=node.GetName()))
+    return study
+
+
+def allStudies() -> list[Study]:
+    return list(filter(None, map(_load, allOutputs(_ROLE))))
+
+
+def _load(node: slicer.vtkMRMLNode | None) -> Study | None:
+    """None also if an input has been deleted, or if the record is of another format."""
+    if node is None or not comesFrom(node, sources := list(filter(None, sourcesOf(node)))):
+        return None
+    record = json.loads(node.GetAttribute(_RECORD))
+    if record["format"] != _FORMAT or len(sources) != sum(view["clip"] for view in record["views"]):
+        return None
+    count = record["views"][0]["clip"]
+    parts = zip(record["views"], [sources[:count], sources[count:]], strict=False)
+    views = [View(**{**view, "clip": clipOf(nodes)}) for view, nodes in parts]
+    return Study(views, Options(**record["options"]), record["warnings"], record["device"])

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from usdx_logic import __version__
-from usdx_logic.cli import cad, demo, levelset, lv
+from usdx_logic.cli import cad, demo, levelset, lv, prostate
 from usdx_logic.errors import UsdxError
 
-_COMMANDS = (demo, lv, cad, levelset)
+_COMMANDS = (demo, lv, prostate, cad, levelset)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from usdx_logic.cli import cad, lv
+from usdx_logic.cli import cad, lv, prostate
 from usdx_logic.cli.common import add_command, print_result, terminal_progress
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Each runs its job on a phantom, writes into a folder of its own, and returns its report section and measurements.
 _JOBS = {
     "lv": lv.demonstrate,
+    "prostate": prostate.demonstrate,
     "cad": cad.demonstrate,
 }
 

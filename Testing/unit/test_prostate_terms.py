@@ -1,0 +1,199 @@
+"""Each piece of Xu's method against an answer that is known, and each gradient against differences of its energy."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from usdx_logic.compute import choose_device
+from usdx_logic.prostate.contour import Contour
+from usdx_logic.prostate.densities import LEVELS, bhattacharyya, estimate_density
+from usdx_logic.prostate.flows import BENDS, CurvatureFlow, PhotometricFlow, curvature_density
+from usdx_logic.prostate.glands import generic_curvature
+from usdx_logic.prostate.srad import despeckle
+
+CPU = choose_device("cpu")
+both_dimensions = pytest.mark.parametrize("dimensions", [2, 3])
+
+
+def grid(dimensions):
+    """x, y and z in voxels from a middle that lies between them, and the radius of a ball that fits well."""
+    size = 101 if dimensions == 2 else 55
+    z, y, x = np.indices((size if dimensions == 3 else 1, size, size)) - (size / 2 - 0.3)
+    return x, y, z * (dimensions == 3), 0.3 * size
+
+
+def ball(dimensions, ripple=0.0):
+    """The exact distance to a ball; or nearly the distance to one with three ripples round it."""
+    x, y, z, radius = grid(dimensions)
+    return (np.sqrt(x * x + y * y + z * z) - radius + ripple * waves(dimensions)).astype(np.float32)
+
+
+def waves(dimensions):
+    """Constant along each radius."""
+    x, y, z, _ = grid(dimensions)
+    return ((x + 1j * y) ** 3).real / (x * x + y * y + z * z) ** 1.5
+
+
+def contour_at(level):
+    """Holds this very phi, with no redistancing to blur a small difference."""
+    contour = Contour(CPU, level, reach=6)
+    contour.phi[...] = contour.lattice.framed(CPU, level)
+    return contour
+
+
+def slope_by_differences(energy, level, push, step=0.05):
+    ahead, behind = (energy(contour_at((level + sign * step * push).astype(np.float32))) for sign in (1, -1))
+    return (ahead - behind) / (2 * step)
+
+
+def on_band(contour, values):
+    return contour.lattice.framed(CPU, values)[contour.band]
+
+
+def bell(values, mean, sd):
+    density = np.exp(-0.5 * ((values - mean) / sd) ** 2)
+    return density / density.sum()
+
+
+def speckled_step(dimensions):
+    shape = (1, 64, 64) if dimensions == 2 else (24, 24, 32)
+    truth = np.where(np.indices(shape)[2] < shape[2] // 2, 0.2, 0.6)
+    return (truth * np.random.default_rng(0).gamma(30, 1 / 30, shape)).astype(np.float32)
+
+
+@both_dimensions
+def test_srad_smooths_speckle_and_keeps_the_edge_and_the_mean(dimensions):
+    noisy = speckled_step(dimensions)
+    calm, edge = despeckle(CPU, noisy), noisy.shape[2] // 2
+    assert calm[..., edge + 3 :].std() < 0.3 * noisy[..., edge + 3 :].std()
+    blurred = ndimage.gaussian_filter(noisy, 1.0)
+    assert blurred[..., edge + 3 :].std() > calm[..., edge + 3 :].std()
+    assert np.diff(calm)[..., edge - 1].mean() > 1.2 * np.diff(blurred)[..., edge - 1].mean()
+    assert calm.mean() == pytest.approx(noisy.mean(), rel=1e-5)
+
+
+def test_srad_takes_nothing_from_outside_the_sector_and_survives_black():
+    grey = speckled_step(2)
+    grey[:, :20], grey[:, 50:] = np.nan, 0
+    calm = despeckle(CPU, grey)
+    assert np.array_equal(np.isnan(calm), np.isnan(grey))
+    assert calm[0, 20, 40:].mean() == pytest.approx(0.6, abs=0.03)
+
+
+def test_a_density_is_the_weighted_sum_of_kernels():
+    generator = np.random.default_rng(0)
+    values, weights = generator.normal(0.5, 0.08, 3000).astype(np.float32), generator.random(3000, np.float32)
+    direct = np.exp(-0.5 * ((LEVELS[:, np.newaxis] - values) / (2 / 64)) ** 2) @ weights
+    with_gaps = np.append(values, np.float32([np.nan, 0.1])), np.append(weights, np.float32([1, np.nan]))
+    assert estimate_density(CPU, *with_gaps) == pytest.approx(direct / direct.sum(), abs=5e-4)
+
+
+def test_the_bhattacharyya_coefficient_of_two_gaussians_has_its_closed_form():
+    assert bhattacharyya(bell(LEVELS, 0.4, 0.05), bell(LEVELS, 0.5, 0.05)) == pytest.approx(np.exp(-0.5), rel=1e-4)
+
+
+@both_dimensions
+def test_redistancing_gives_distances_and_leaves_the_contour_where_it_was(dimensions):
+    distance = ball(dimensions)
+    contour = Contour(CPU, distance * (7 + grid(dimensions)[0] / 20).astype(np.float32))
+    assert np.abs(contour.level - distance)[np.abs(distance) < 0.5].max() < 0.02
+    assert np.abs(contour.level - distance)[np.abs(distance) < 3].max() < 0.12
+
+
+@both_dimensions
+def test_any_ball_has_the_normalised_curvature_one(dimensions):
+    for shrunk in 0, 7:
+        density = curvature_density(Contour(CPU, ball(dimensions) + shrunk))
+        assert density @ BENDS == pytest.approx(1, abs=0.05)
+        assert density @ (BENDS - 1) ** 2 < 0.33**2
+
+
+def test_tangential_smoothing_takes_the_stairs_out_of_a_masks_curvature():
+    contour = Contour(CPU, np.sign(ball(2)))
+    near = np.abs(contour.phi[contour.band]) < 1
+    rough, smooth = (contour.curvature(time)[near] for time in (0, 20))
+    assert smooth.std() < 0.1 * rough.std()
+    assert smooth.mean() == pytest.approx(1 / grid(2)[3], rel=0.1)
+
+
+@both_dimensions
+def test_an_aos_step_is_the_mean_of_implicit_steps_along_each_axis(dimensions):
+    generator = np.random.default_rng(0)
+    shape = (1, 7, 6) if dimensions == 2 else (5, 7, 6)
+    phi, edge = generator.normal(size=shape).astype(np.float32), generator.random(shape, np.float32)
+    expected = np.zeros(shape)
+    for axis in range(3 - dimensions, 3):
+        lines, edges, sums = (np.moveaxis(each, axis, -1) for each in (phi, edge, expected))
+        difference = np.diff(np.eye(shape[axis]), axis=0)
+        for line in np.ndindex(lines.shape[:2]):
+            flow = difference.T * (edges[line][1:] + edges[line][:-1]) / 2 @ difference
+            sums[line] += np.linalg.solve(np.eye(shape[axis]) + dimensions * 50 * flow, lines[line]) / dimensions
+    contour = contour_at(phi)
+    contour.shorten(contour.lattice.framed(CPU, edge), 50)
+    assert contour.level == pytest.approx(expected, abs=1e-4)
+
+
+@both_dimensions
+def test_the_geodesic_step_descends_the_weighted_length(dimensions):
+    x, y, _, radius = grid(dimensions)
+    level, push = ball(dimensions), 1 + x / radius
+    edge = (0.5 + 0.4 * np.sin(x / 9 + 0.5) * np.cos(y / 12)).astype(np.float32)
+
+    def weighted_length(contour):
+        slope = np.sqrt(sum(each**2 for each in np.gradient(contour.level.squeeze()))).reshape(level.shape)
+        return float(contour.delta() @ on_band(contour, edge * slope))
+
+    contour = contour_at(level)
+    delta = contour.delta()
+    contour.shorten(contour.lattice.framed(CPU, edge), 0.05)
+    descent = on_band(contour, (contour.level - level) / 0.05 * push) @ delta
+    assert -descent == pytest.approx(slope_by_differences(weighted_length, level, push, 0.3), rel=0.03)
+
+
+@both_dimensions
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_photometric_gradient_matches_differences_of_its_coefficient(dimensions, count):
+    generator, level = np.random.default_rng(0), ball(dimensions)
+    images = {name: 0.5 + level / 90 + generator.normal(0, 0.06, level.shape) for name in range(count)}
+    targets = {name: bell(LEVELS, 0.36 + 0.03 * name, 0.08) for name in images}
+    push = 1 + generator.normal(size=level.shape)
+
+    def flow(contour):
+        return PhotometricFlow(contour, {n: contour.lattice.framed(CPU, image) for n, image in images.items()}, targets)
+
+    contour = contour_at(level)
+    slope = (flow(contour).gradient() * contour.delta()) @ on_band(contour, push)
+    assert slope == pytest.approx(slope_by_differences(lambda each: flow(each).coefficient, level, push), rel=0.01)
+
+
+@both_dimensions
+def test_the_curvature_gradient_matches_differences_of_its_coefficient(dimensions):
+    level, push, target = ball(dimensions, ripple=1.2 / dimensions), waves(dimensions), bell(BENDS, 1, 0.6)
+    contour = contour_at(level)
+    radius = contour.radius()
+
+    def flow(contour):
+        contour.radius = lambda: radius
+        return CurvatureFlow(contour, target, smoothing_time=0)
+
+    slope = flow(contour).gradient() @ on_band(contour, push)
+    expected = slope_by_differences(lambda each: flow(each).distribution.similarity, level, push)
+    assert abs(expected) > 0.01
+    assert slope == pytest.approx(expected, rel=0.1)
+
+
+@both_dimensions
+def test_the_weak_prior_draws_a_leak_back_and_leaves_a_plausible_shape_alone(dimensions):
+    x, y, z, radius = grid(dimensions)
+    prior = generic_curvature(dimensions, CPU)
+    finger = np.hypot(np.hypot(y, z), np.maximum(np.abs(x - radius) - 0.3 * radius, 0)) - 0.1 * radius
+    contour = Contour(CPU, np.minimum(ball(dimensions), finger).astype(np.float32))
+    before = CurvatureFlow(contour, prior).distribution.similarity
+    for _ in range(30):
+        contour.phi[contour.band] -= 0.3 * np.clip(CurvatureFlow(contour, prior).speed(), -2, 2)
+        contour.redistance()
+    assert x[contour.level < 0].max() < 1.25 * radius
+    assert CurvatureFlow(contour, prior).distribution.similarity > before
+
+    round_one = Contour(CPU, ball(dimensions))
+    assert np.ptp(CurvatureFlow(round_one, prior).speed()[np.abs(round_one.phi[round_one.band]) < 1]) < 0.05

@@ -1,0 +1,148 @@
+"""usdx prostate segment, and usdx prostate train"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from usdx_logic.cli.common import add_command, add_spacing, print_result, terminal_progress
+from usdx_logic.prostate.settings import FEATURE_NAMES, GLAND_COLOUR, THESIS, ProstateSettings
+
+if TYPE_CHECKING:
+    from usdx_logic import Image, Progress
+    from usdx_logic.cli.common import Commands
+    from usdx_logic.prostate import ProstateResult, Training
+    from usdx_logic.report.page import Section
+
+_WEIGHTS = {
+    "photometric_weight": "raise it to follow the features more closely",
+    "edge_weight": "raise it for a smoother contour that keeps to edges",
+    "prior_weight": "of the curvature prior; 0 turns it off",
+}
+
+
+def register(commands: Commands) -> None:
+    summary = "outline the prostate in transrectal ultrasound, or learn to"
+    jobs = commands.add_parser("prostate", help=summary).add_subparsers(
+        title="commands", metavar="COMMAND", required=True
+    )
+
+    parser = add_command(jobs, "segment", "outline the gland in a 2D or 3D image, and measure it", segment)
+    parser.add_argument("image", type=Path, metavar="IMAGE")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    corners = ("I0", "J0", "K0", "I1", "J1", "K1")
+    parser.add_argument("--box", nargs=6, type=float, metavar=corners, help="inclusive, and touching the gland")
+    parser.add_argument("--start", type=Path, metavar="MASK", help="a rough mask, in place of the box")
+    point: dict[str, Any] = {"nargs": 3, "type": float, "metavar": ("I", "J", "K"), "action": "append"}
+    parser.add_argument("--point", **point, help="a point of the boundary; may be repeated")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="from `usdx prostate train`")
+    parser.add_argument("--psa", type=float, metavar="NG_ML", help="for the PSA density")
+    _add_mask_options(parser)
+    method = parser.add_argument_group("method")
+    method.add_argument("--thesis", action="store_true", help="Xu's configuration as printed, for comparison")
+    method.add_argument("--features", nargs="+", choices=FEATURE_NAMES, metavar="NAME", help=", ".join(FEATURE_NAMES))
+    for name, effect in _WEIGHTS.items():
+        default = getattr(ProstateSettings, name)
+        method.add_argument(f"--{name.replace('_', '-')}", type=float, metavar="X", help=f"{effect} ({default:g})")
+
+    parser = add_command(jobs, "train", "learn a gland model from images and their masks", train)
+    parser.add_argument("images", type=Path, metavar="IMAGES_DIR")
+    parser.add_argument("masks", type=Path, metavar="MASKS_DIR", help="each named as its image is")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+    parser.add_argument(
+        "--same-patient",
+        nargs="+",
+        action="append",
+        metavar="NAME",
+        help="images to leave out together; may be repeated",
+    )
+    parser.add_argument("--no-validation", action="store_true", help="skip the leave-one-out test")
+    _add_mask_options(parser)
+
+
+def _add_mask_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--segment", metavar="NAME", help="the gland's name or label, in a mask that holds several")
+    add_spacing(parser)
+
+
+def segment(options: argparse.Namespace) -> None:
+    from usdx_logic.io.images import read_image
+    from usdx_logic.io.results import result_folder
+    from usdx_logic.io.segmentation import read_mask
+    from usdx_logic.prostate import GlandModel, segment_prostate
+    from usdx_logic.prostate.inputs import mask_on_grid
+    from usdx_logic.report.page import write_report
+
+    changes = {name: value for name in _WEIGHTS if (value := getattr(options, name)) is not None}
+    if options.features:
+        changes["features"] = tuple(options.features)
+    settings = replace(THESIS if options.thesis else ProstateSettings(), **changes)
+    with terminal_progress() as progress:
+        image = read_image(options.image, spacing_mm=options.spacing)
+        result = segment_prostate(
+            image,
+            options.box,
+            options.model and GlandModel.load(options.model),
+            points=options.point or (),
+            start=options.start and mask_on_grid(read_mask(options.start, options.segment), read_image(options.image)),
+            psa_ng_ml=options.psa,
+            settings=settings,
+            device=options.device,
+            progress=progress,
+        )
+        with result_folder(options.output, result.measurements()) as folder:
+            section = _write(folder, image, result)
+            write_report(folder / "report.html", [section])
+    print_result([*section.figures, ("Report", str(options.output / "report.html"))], result.warnings)
+
+
+def train(options: argparse.Namespace) -> None:
+    from usdx_logic.io.gland_cases import read_gland_cases
+    from usdx_logic.prostate import train_gland_model
+
+    with terminal_progress() as progress:
+        cases = read_gland_cases(
+            options.images,
+            options.masks,
+            segment=options.segment,
+            spacing_mm=options.spacing,
+            same_patient=options.same_patient or (),
+        )
+        training = train_gland_model(
+            cases, validate=not options.no_validation, device=options.device, progress=progress
+        )
+    training.model.save(options.output)
+    overlaps = ", ".join(f"{name} {overlap:.2f}" for name, overlap in training.model.overlaps.items())
+    figures = [("Cases", f"{len(cases)}, {training.model.dimensions}D"), ("Gland against surroundings", overlaps)]
+    print_result([*figures, *_accuracy(training), ("Model", str(options.output))], training.warnings)
+
+
+def demonstrate(folder: Path, device: str, progress: Progress) -> tuple[Section, dict[str, Any]]:
+    from usdx_logic.phantoms import trus_exam
+    from usdx_logic.prostate import segment_prostate
+
+    progress.update(0, "Simulating a TRUS exam")
+    exam = trus_exam()
+    result = segment_prostate(exam.image, exam.box, psa_ng_ml=6.0, device=device, progress=progress.part(0.5, 1))
+    section = _write(folder, exam.image, result)
+    truth = f"A simulated exam, outlined from its box. Its true volume: {exam.mask.sum() * exam.image.voxel_ml:.1f} mL."
+    return replace(section, notes=[truth, *section.notes]), result.measurements()
+
+
+def _write(folder: Path, image: Image, result: ProstateResult) -> Section:
+    from usdx_logic.io.segmentation import write_segmentation
+    from usdx_logic.report.gland import gland_section
+
+    write_segmentation(image.with_array(result.mask), folder / "prostate.seg.nrrd", "Prostate", GLAND_COLOUR)
+    return gland_section(image, result.mask, result, result.axes_ijk, result.distributions, result.warnings)
+
+
+def _accuracy(training: Training) -> list[tuple[str, str]]:
+    line = (
+        "Dice {dice:.3f} (start {start_dice:.3f}, no model {no_model_dice:.3f}), "
+        "surface {mean_surface_distance_mm:.2f} mm, size off by {size_error_percent:.1f} %"
+    )
+    rows = [(f"Left out: {each.name}", line.format(**each.figures())) for each in training.held_out]
+    return [*rows, ("Leave-one-out mean", line.format(**training.summary()))] if rows else []

@@ -1,0 +1,143 @@
+"""Outline the gland and measure it: the job behind `usdx prostate segment` and the module's Apply."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from usdx_logic.compute import Array, Device, choose_device
+from usdx_logic.errors import UsdxError
+from usdx_logic.image import Image, require_content, transform_points
+from usdx_logic.progress import Progress
+from usdx_logic.prostate.boundary import Appearance, Profiles
+from usdx_logic.prostate.doubts import doubts
+from usdx_logic.prostate.flows import Distribution
+from usdx_logic.prostate.guidance import guide
+from usdx_logic.prostate.inputs import boundary_points, box_corners, mask_on_grid
+from usdx_logic.prostate.measurements import GlandMeasurements, bounding_box, measure_gland, require_psa
+from usdx_logic.prostate.model import GlandModel
+from usdx_logic.prostate.probe import largest_part
+from usdx_logic.prostate.rays import RayChart, Rays
+from usdx_logic.prostate.scan import Scan, prepare
+from usdx_logic.prostate.settings import ProstateSettings
+from usdx_logic.prostate.start import Evidence, Guess, find_box, fit_start, unfitted_start
+from usdx_logic.prostate.tracking import track
+from usdx_logic.sampling import resample
+from usdx_logic.scale import require_scale
+
+_DRAWN_FACE_SD_MM, _FOUND_FACE_SD_MM = 1.5, 3.0
+_MARGIN_MM = 7.0  # round the start, within which the contour may move
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProstateResult(GlandMeasurements):
+    """The masks are boolean, on the image's grid: the result, and the start from which the level set reached it.
+
+    axes_ijk names the image axes that run across the probe, away from it and along it.
+    distributions holds each tracked feature's and then the curvature's, as they ended.
+    """
+
+    mask: np.ndarray
+    start_mask: np.ndarray
+    axes_ijk: tuple[int, ...]
+    distributions: list[Distribution]
+    iterations: int
+    converged: bool
+    warnings: list[str]
+    device: str
+
+    def measurements(self) -> dict[str, Any]:
+        """For measurements.json."""
+        names = [*(each.name for each in fields(GlandMeasurements)), "iterations", "converged", "warnings", "device"]
+        similarity = {each.name: each.similarity for each in self.distributions}
+        return {name: getattr(self, name) for name in names} | {"bhattacharyya": similarity}
+
+
+def segment_prostate(
+    image: Image,
+    box: ArrayLike | None = None,
+    model: GlandModel | None = None,
+    *,
+    points: ArrayLike = (),
+    start: Image | np.ndarray | None = None,
+    psa_ng_ml: float | None = None,
+    settings: ProstateSettings | None = None,
+    device: str | Device = "auto",
+    progress: Progress | None = None,
+) -> ProstateResult:
+    """The prostate in a transverse TRUS image, or in a volume that has an axis along the probe.
+
+    box: I0 J0 K0 I1 J1 K1, inclusive, drawn to touch the gland on every side. Without one the gland is searched for.
+    model: one trained on images of the same dimension. Without one, fixed rules say what a boundary looks like.
+    points: (n, 3) voxel indices I J K that the contour must pass through.
+    start: a rough mask of the gland, in place of the box.
+    """
+    require_content(image)
+    require_scale(image)
+    require_psa(psa_ng_ml)
+    if model and model.dimensions != image.dimensions:
+        raise UsdxError(
+            f"{model.name} was trained on {model.dimensions}D images, but {image.name} is {image.dimensions}D."
+        )
+    if box is not None and start is not None:
+        raise UsdxError("Give a box or a starting segment, not both.")
+    start_mask = None if start is None else mask_on_grid(start, image)
+    box = box if start_mask is None else bounding_box(start_mask)
+    corners_ijk = None if box is None else box_corners(image, box)
+    points_ijk = boundary_points(image, points)
+    settings, device, progress = settings or ProstateSettings(), choose_device(device), progress or Progress()
+
+    progress.update(0, "Finding the probe")
+    scan = prepare(image, device)
+    appearance = Appearance.of(scan)
+    evidence: Evidence = model.evidence if model else Profiles.by_rule
+    points_mm = scan.from_ras(image.to_ras(points_ijk))
+    progress.update(0.2, "Fitting the boundary")
+    if corners_ijk is None:
+        guess = Guess(find_box(appearance, evidence, points_mm), _FOUND_FACE_SD_MM, points_mm)
+    else:
+        box_mm = np.sort(scan.from_ras(image.to_ras(corners_ijk)), axis=0)
+        radii = None
+        if start_mask is not None:
+            radii = Rays.filling(box_mm, scan).radii_of(scan, scan.softened(image.with_array(start_mask)))
+        guess = Guess(box_mm, _DRAWN_FACE_SD_MM, points_mm, radii)
+    fitted = (fit_start if settings.fit_start else unfitted_start)(appearance, evidence, guess)
+
+    appearance = appearance.around(np.vstack([fitted.box_mm, points_mm]), _MARGIN_MM)
+    near = appearance.scan
+    chart = RayChart(near, fitted.rays, fitted.radii)
+    guidance = guide(appearance, chart, fitted.odds, model, settings, points_mm)
+    tracked = track(near, chart.distance_mm / near.step_mm, guidance, settings, progress.part(0.4, 1))
+
+    mask = _mask_on(image, near, tracked.level)
+    axes_ijk = tuple(np.abs(np.linalg.inv(image.ijk_to_ras) @ scan.mm_to_ras)[:3, :3].argmax(axis=0).tolist())
+    warnings = doubts(near, fitted, tracked, points_mm)
+    if psa_ng_ml is not None and image.dimensions == 2:
+        warnings.append("A 2D image gives no volume, and so no PSA density.")
+    return ProstateResult(
+        **asdict(measure_gland(image.with_array(mask), axes_ijk, psa_ng_ml)),
+        mask=mask,
+        start_mask=_mask_on(image, near, chart.distance_mm),
+        axes_ijk=axes_ijk,
+        distributions=tracked.distributions,
+        iterations=tracked.iterations,
+        converged=tracked.converged,
+        warnings=warnings,
+        device=device.description,
+    )
+
+
+def _mask_on(image: Image, scan: Scan, level: Array) -> np.ndarray:
+    """The largest part of what is below 0 in a level on the scan's grid."""
+    to_image = np.linalg.inv(image.ijk_to_ras) @ scan.ijk_to_ras
+    corners = transform_points(to_image, [np.full(3, -0.5), np.array(level.shape[::-1]) - 0.5])
+    low, high = np.clip(np.round(np.sort(corners, axis=0)), 0, image.size_ijk - 1).astype(int)
+    from_window = np.linalg.inv(to_image)
+    from_window[:3, 3] = transform_points(from_window, low)
+    values = resample(scan.device, level, from_window, (high - low + 1)[::-1].tolist())
+    mask = np.zeros(image.array.shape, bool)
+    mask[tuple(map(slice, low[::-1], high[::-1] + 1))] = largest_part(scan.device.download(values < 0))
+    return mask

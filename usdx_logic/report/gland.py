@@ -1,0 +1,69 @@
+"""The prostate's part of a report."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from usdx_logic.image import Image
+from usdx_logic.prostate import GlandMeasurements
+from usdx_logic.prostate.flows import Distribution
+from usdx_logic.prostate.measurements import MEASURES, bounding_box
+from usdx_logic.prostate.settings import DISTRIBUTION_TITLES, GLAND_COLOUR
+from usdx_logic.report.page import Picture, Section
+from usdx_logic.report.slices import View, outlined_png
+
+_MARGIN_MM = 12.0
+
+
+def gland_section(
+    image: Image,
+    mask: np.ndarray,
+    measured: GlandMeasurements,
+    axes_ijk: Sequence[int],
+    distributions: Sequence[Distribution],
+    warnings: Sequence[str],
+) -> Section:
+    figures = [
+        (title, f"{value:.{decimals}f} {unit}")
+        for name, (title, unit, decimals) in MEASURES.items()
+        if (value := getattr(measured, name)) is not None
+    ]
+    notes = [f"Image: {image.name}. Height is measured away from the probe, and width across it."]
+    if measured.volume_ml is not None:
+        notes.append(
+            "Length is along the probe. The volume counts the outlined voxels, and gives the PSA density. "
+            "The ellipsoid formula is 0.52 x length x height x width."
+        )
+    pictures = [_cuts(image, mask, axes_ijk), [_plot(each) for each in distributions]]
+    return Section("Prostate", figures or [("Gland", "not found")], warnings, pictures, notes=notes)
+
+
+def _cuts(image: Image, mask: np.ndarray, axes_ijk: Sequence[int]) -> list[Picture]:
+    """Through the middle of the gland. Each keeps the directions in which the image is stored."""
+    box = bounding_box(mask) if mask.any() else np.array([[0, 0, 0], image.size_ijk - 1])
+    side_mm = float((np.ptp(box, axis=0) * image.spacing_mm).max()) + 2 * _MARGIN_MM
+    directions = (image.ijk_to_ras[:3, :3] / image.spacing_mm).T
+    across, away, along = directions[list(axes_ijk)]
+    planes = {"Transverse": (across, away), "Sagittal": (along, away), "Coronal": (across, along)}
+    return [
+        Picture(
+            name, outlined_png(image, View(image.to_ras(box.mean(axis=0)), *plane, side_mm), [(mask, GLAND_COLOUR)])
+        )
+        for name, plane in list(planes.items())[: 3 if image.dimensions == 3 else 1]
+    ]
+
+
+def _plot(distribution: Distribution) -> Picture:
+    figure = Figure(figsize=(4, 2.4), dpi=100)
+    axes = figure.add_axes((0.03, 0.12, 0.94, 0.85), yticks=[])
+    axes.spines[["left", "top", "right"]].set_visible(False)
+    if distribution.start is not None:
+        axes.plot(distribution.values, distribution.start, color="0.75", label="Start")
+    axes.plot(distribution.values, distribution.current, color="tab:blue", label="Result")
+    axes.plot(distribution.values, distribution.model, "--", color="0.1", label="Model")
+    axes.legend(frameon=False)
+    file = io.BytesIO()
+    figure.savefig(file, format="png")
+    return Picture(f"{DISTRIBUTION_TITLES[distribution.name]}: match {distribution.similarity:.3f}", file.getvalue())

@@ -56,7 +56,7 @@ def _widened(mask: np.ndarray) -> np.ndarray:
 def find_arcs(grey: np.ndarray, scanned: np.ndarray, step_mm: float) -> Arcs | None:
     """The probe's own echoes, the rectal wall and the speckle all curve round its axis, which follows an array axis."""
     axes = [grey.shape.index(1)] if 1 in grey.shape else range(3)
-    found = [_best_centre(grey.mean(axis), scanned.any(axis), axis, step_mm) for axis in axes]
+    found = [_best_centre(grey.mean(axis), scanned.max(axis), axis, step_mm) for axis in axes]
     best = max(found, key=lambda arcs: arcs.alignment)
     return best if best.alignment >= _LEAST_ALIGNMENT else None
 

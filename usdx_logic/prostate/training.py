@@ -104,7 +104,7 @@ def train_gland_model(
     patients = [number if case.patient is None else case.patient for number, case in enumerate(cases)]
     if not validate or len(set(patients)) < 2:
         return Training(model, [], ["With one patient, accuracy cannot be estimated."] if validate else [])
-    held_out = {}
+    held_out: dict[int, HeldOut] = {}
     for patient in dict.fromkeys(patients):
         others = learn([lesson for lesson, whose in zip(lessons, patients, strict=True) if whose != patient])
         for number in (number for number, whose in enumerate(patients) if whose == patient):
@@ -190,13 +190,18 @@ def learn(lessons: Sequence[Lesson]) -> GlandModel:
     return GlandModel(
         dimensions=lessons[0].dimensions,
         cases=len(lessons),
-        inside=np.mean([each.inside for each in lessons], axis=0, dtype=np.float32),
-        outside=np.mean([each.outside for each in lessons], axis=0, dtype=np.float32),
-        curvature=np.mean([each.curvature for each in lessons], axis=0, dtype=np.float32),
+        inside=_mean([each.inside for each in lessons]),
+        outside=_mean([each.outside for each in lessons]),
+        curvature=_mean([each.curvature for each in lessons]),
         hidden_weights=network.coefs_[0],
         hidden_biases=network.intercepts_[0],
         output_weights=np.append(network.coefs_[1], network.intercepts_[1]),
     )
+
+
+def _mean(densities: list[np.ndarray]) -> np.ndarray:
+    """In the precision of the model's file, so that saving changes no result."""
+    return np.asarray(np.mean(densities, axis=0), np.float32)
 
 
 def _hold_out(image: Image, mask: np.ndarray, model: GlandModel, device: Device) -> HeldOut:

@@ -39,6 +39,7 @@ def exchange(_, array, index, value):
 @intrinsic
 def add_up(_, total, term):
     def generate(context, builder, signature, arguments):
+        _use_widest_vectors(builder.function)
         return builder.fadd(*arguments, flags=["reassoc"])
 
     return float(float, float), generate
@@ -63,7 +64,13 @@ def read_array(_, slots, slot, kind):
     return types.CPointer(kind.instance_type)(slots, types.intp, kind), _load_slot
 
 
+def _use_widest_vectors(function):
+    """LLVM stops at 256 bits even where there are 512. llvmlite's own `add` knows no attribute with a value."""
+    set.add(function.attributes, '"prefer-vector-width"="512"')
+
+
 def _load_slot(context, builder, signature, arguments):
+    _use_widest_vectors(builder.function)
     kind = context.get_value_type(signature.return_type)
     return builder.load(builder.bitcast(builder.gep(arguments[0], [arguments[1]]), kind.as_pointer()))
 

@@ -17,6 +17,7 @@ from usdx_logic.rf.quick_math import DB_PER_DOUBLING, quick_log2
 from usdx_logic.rf.settings import FeatureSettings
 
 LEVELS_PER_DB = 128.0
+GREY_OFFSET = 128  # taken from a grey level, since cupyx.jit stores an integer only in a signed type
 ECHO_LIKE, CLIPPED = 1, 2  # bits of a sample's mark
 _REACH = 15  # of the 31-tap filter
 _GAP = 16
@@ -110,7 +111,7 @@ def _detect(sample: int, signal: _BandPass | _Iq, rails: Array, gain: float, lev
     db = DB_PER_DOUBLING * quick_log2(power)
     out.power[sample] = power
     out.level[sample] = int(db * LEVELS_PER_DB + 16384.5) - 16384
-    out.grey[sample] = int(clamp((db - _BLACK_DB) * (levels / _GREY_SPAN_DB), 0.0, levels - 1.0)) - 128
+    out.grey[sample] = int(clamp((db - _BLACK_DB) * (levels / _GREY_SPAN_DB), 0.0, levels - 1.0)) - GREY_OFFSET
     out.marks[sample] = mark
 
 

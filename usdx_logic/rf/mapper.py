@@ -120,7 +120,7 @@ class _Pipeline:
         self._grid = corners.shape[:2]
         self._scan = scan
         self._features = features = FeatureExtractor(device, like, mapper.probe, calibration, settings, corners)
-        self._bmode = scan.new_picture()
+        self._bmode = scan.new_picture(np.uint8)
         launches = [*features.launches, scan.bmode_launch(features.envelope, self._bmode)]
         self._scores = None
         if mapper.model:
@@ -136,7 +136,7 @@ class _Pipeline:
         self._features.load(frame)
         self._replay(1)
         download = self._device.download
-        bmode = self._scan.image(download(self._bmode.astype(np.uint8)), "B-mode")
+        bmode = self._scan.image(download(self._bmode.copy()), "B-mode")
         score = roi_scores = None
         if self._scores is not None:
             score = self._scan.image(download(self._score_picture.copy()), "score")

@@ -104,9 +104,4 @@ def likeliest_m(log_gap: float) -> float:
 
 
 def _mean(roi: int, tiles: Tiles, sums: Array, which: int) -> float:
-    box = tiles.tiles_of(roi)
-    total = 0.0
-    for row in range(box.line_start, box.line_stop):
-        for tile in range(row * tiles.per_row + box.sample_start, row * tiles.per_row + box.sample_stop):
-            total += sums[tile * _SUMS + which]
-    return total / tiles.samples_per_roi
+    return tiles.mean(roi, sums, which, _SUMS)

@@ -45,7 +45,7 @@ class _Weights:
 
 def _draw_bmode(pixel: int, weights: _Weights, levels: Array, picture: Array) -> None:
     db = weights.blend(levels, pixel) * (1.0 / LEVELS_PER_DB)
-    picture[pixel] = clamp((db - _BLACK_DB) * (255.0 / (_WHITE_DB - _BLACK_DB)) + 0.5, 0.0, 255.0)
+    picture[pixel] = int(clamp((db - _BLACK_DB) * (255.0 / (_WHITE_DB - _BLACK_DB)) + 0.5, 0.0, 255.0))
 
 
 def _draw_map(pixel: int, weights: _Weights, roi_values: Array, picture: Array) -> None:
@@ -89,12 +89,13 @@ class ScanConverter:
         x_mm, y_mm = self.probe.to_mm(line, sample, self.frame_shape[0])
         return transform_points(_PROBE_TO_RAS, np.stack([x_mm, y_mm, np.zeros_like(x_mm)], axis=-1))
 
-    def new_picture(self) -> Array:
-        return self._device.xp.empty(self.scanned.shape, np.float32)
+    def new_picture(self, dtype: type = np.float32) -> Array:
+        return self._device.xp.empty(self.scanned.shape, dtype)
 
     def bmode_launch(self, envelope: Envelope, picture: Array) -> Launch:
         weights = self._weights(self.lines, self.samples, self.frame_shape, envelope.stride)
-        return Launch(_draw_bmode, picture.size, weights, envelope.level, picture)
+        signed = picture.view(np.int8)  # the same bits, and cupyx.jit stores an integer only in a signed type
+        return Launch(_draw_bmode, picture.size, weights, envelope.level, signed)
 
     def map_launch(self, roi_values: Array, settings: FeatureSettings, picture: Array) -> Launch:
         """roi_values is (ROIs across, ROIs in depth). Each stands for its ROI's centre; a NaN spreads to the next."""

@@ -63,6 +63,15 @@ class Tiles:
             self.sample_edges[tiles.sample_stop],
         )
 
+    def mean(self, roi: int, sums: Array, which: int, per_tile: int) -> float:
+        """Over the ROI's samples, from one of several sums that each tile has."""
+        box = self.tiles_of(roi)
+        total = 0.0
+        for row in range(box.line_start, box.line_stop):
+            for tile in range(row * self.per_row + box.sample_start, row * self.per_row + box.sample_stop):
+                total += sums[tile * per_tile + which]
+        return total / self.samples_per_roi
+
     def tiles_of(self, roi: int) -> Box:
         at = 4 * roi
         return Box(self.roi_tiles[at], self.roi_tiles[at + 1], self.roi_tiles[at + 2], self.roi_tiles[at + 3])

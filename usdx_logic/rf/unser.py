@@ -13,24 +13,26 @@ from scipy.special import entr
 
 from usdx_logic.compute import Array, Device, Launch
 from usdx_logic.compute.language import add_up
-from usdx_logic.rf.envelope import Envelope
+from usdx_logic.rf.envelope import GREY_OFFSET, Envelope
 from usdx_logic.rf.settings import DIRECTIONS, STATISTICS, FeatureSettings
 from usdx_logic.rf.tiles import Tiles
 
 _MEAN, _VARIANCE, _CORRELATION, _CONTRAST, _HOMOGENEITY, _ENERGY, _ENTROPY, _SHADE, _PROMINENCE = range(len(STATISTICS))
 _STATISTICS = len(STATISTICS)
-_GREY_OFFSET = 128
 
 
 @dataclass(frozen=True)
 class _Plan:
     """For each direction that is needed: its step in lines and samples, and each statistic's row in the output or -1.
 
-    A histogram has `bins` bins, and a direction has two: of sums, then of differences. The tables give, for each bin
+    The first `counted` directions have two histograms of `bins` bins: of sums, then of differences. The rest need
+    only contrast, which is far cheaper to sum directly.
+    The tables give, for each bin
     or count, the term that it adds to a statistic.
     """
 
     directions: int
+    counted: int
     steps: Array
     rows: Array
     bins: int
@@ -45,12 +47,14 @@ def unser_launches(
     """Fills those rows of values, (name, ROI), that are texture features, and computes no others."""
     row_of = {name: row for row, name in enumerate(names)}
     rows = np.array([[row_of.get(f"{name}_{angle}", -1) for name in STATISTICS] for angle in DIRECTIONS])
-    needed = (rows >= 0).any(axis=1)
-    if not needed.any():
+    is_counted = (np.delete(rows, _CONTRAST, axis=1) >= 0).any(axis=1)
+    needed = [*np.flatnonzero(is_counted), *np.flatnonzero(~is_counted & (rows[:, _CONTRAST] >= 0))]
+    if not needed:
         return []
     ramp = np.arange(2 * settings.grey_levels)
     plan = _Plan(
-        directions=int(needed.sum()),
+        directions=len(needed),
+        counted=int(is_counted.sum()),
         steps=device.upload(settings.pair_distance * np.array([*DIRECTIONS.values()])[needed], np.int32),
         rows=device.upload(rows[needed], np.int32),
         bins=len(ramp),
@@ -58,43 +62,57 @@ def unser_launches(
         closeness=device.upload(1 / (1 + (ramp - settings.grey_levels) ** 2), np.float32),
         entropy_of_count=device.upload(entr(np.linspace(0, 1, int(tiles.samples_per_roi) + 1)), np.float32),
     )
-    counts = device.xp.empty((tiles.count, plan.directions, 2 * plan.bins), np.int16)
+    counts = device.xp.empty((tiles.count, max(plan.counted, 1), 2 * plan.bins), np.int16)
+    squares = device.xp.empty((tiles.count, plan.directions), np.float32)
     merged = device.xp.empty((tiles.rois, 2 * plan.bins), np.int16)
     return [
-        Launch(_count_tile, tiles.count, tiles, envelope, plan, counts),
-        Launch(_describe_roi, tiles.rois, tiles, plan, counts, merged, values),
+        Launch(_count_tile, tiles.count, tiles, envelope, plan, counts, squares),
+        Launch(_describe_roi, tiles.rois, tiles, plan, counts, squares, merged, values),
     ]
 
 
-def _count_tile(tile: int, tiles: Tiles, envelope: Envelope, plan: _Plan, counts: Array) -> None:
+def _count_tile(tile: int, tiles: Tiles, envelope: Envelope, plan: _Plan, counts: Array, squares: Array) -> None:
     box = tiles.samples_of(tile)
+    for at in range(tile * plan.counted * 2 * plan.bins, (tile + 1) * plan.counted * 2 * plan.bins):
+        counts[at] = 0
     for direction in range(plan.directions):
-        start = (tile * plan.directions + direction) * 2 * plan.bins
-        for at in range(start, start + 2 * plan.bins):
-            counts[at] = 0
-        zero_sum = start + 2 * _GREY_OFFSET
+        start = (tile * plan.counted + direction) * 2 * plan.bins
+        zero_sum = start + 2 * GREY_OFFSET
         zero_difference = start + plan.bins + plan.bins // 2
+        total = 0
         for line in range(box.line_start, box.line_stop):
             across = plan.steps[2 * direction]
             if line + across < 0 or line + across >= envelope.lines:  # the frame's edge is a mirror
                 across = -across
             to_partner = across * envelope.stride + plan.steps[2 * direction + 1]
-            for at in range(line * envelope.stride + box.sample_start, line * envelope.stride + box.sample_stop):
-                grey = int(envelope.grey[at])
-                partner = int(envelope.grey[at + to_partner])
-                counts[zero_sum + grey + partner] += 1
-                counts[zero_difference + grey - partner] += 1
+            first = line * envelope.stride
+            if direction < plan.counted:
+                for at in range(first + box.sample_start, first + box.sample_stop):
+                    grey = int(envelope.grey[at])
+                    partner = int(envelope.grey[at + to_partner])
+                    counts[zero_sum + grey + partner] += 1
+                    counts[zero_difference + grey - partner] += 1
+            else:
+                for at in range(first + box.sample_start, first + box.sample_stop):
+                    difference = int(envelope.grey[at]) - int(envelope.grey[at + to_partner])
+                    total += difference * difference
+        squares[tile * plan.directions + direction] = float(total)
 
 
-def _describe_roi(roi: int, tiles: Tiles, plan: _Plan, counts: Array, merged: Array, values: Array) -> None:
-    for direction in range(plan.directions):
-        sums = _Histogram(merged, 2 * roi * plan.bins, plan.bins, 1.0 / tiles.samples_per_roi)
-        differences = _Histogram(merged, sums.start + plan.bins, plan.bins, sums.share)
+def _describe_roi(
+    roi: int, tiles: Tiles, plan: _Plan, counts: Array, squares: Array, merged: Array, values: Array
+) -> None:
+    sums = _Histogram(merged, 2 * roi * plan.bins, plan.bins, 1.0 / tiles.samples_per_roi)
+    differences = _Histogram(merged, sums.start + plan.bins, plan.bins, sums.share)
+    for direction in range(plan.counted):
         _merge(roi, direction, tiles, plan, counts, merged)
         for statistic in range(_STATISTICS):
             row = plan.rows[direction * _STATISTICS + statistic]
             if row >= 0:
                 values[row * tiles.rois + roi] = _statistic(statistic, sums, differences, plan)
+    for direction in range(plan.counted, plan.directions):
+        row = plan.rows[direction * _STATISTICS + _CONTRAST]
+        values[row * tiles.rois + roi] = tiles.mean(roi, squares, direction, plan.directions)
 
 
 def _merge(roi: int, direction: int, tiles: Tiles, plan: _Plan, counts: Array, merged: Array) -> None:
@@ -104,7 +122,7 @@ def _merge(roi: int, direction: int, tiles: Tiles, plan: _Plan, counts: Array, m
         merged[roi * both + at] = 0
     for row in range(box.line_start, box.line_stop):
         for tile in range(row * tiles.per_row + box.sample_start, row * tiles.per_row + box.sample_stop):
-            start = (tile * plan.directions + direction) * both
+            start = (tile * plan.counted + direction) * both
             for at in range(both):
                 merged[roi * both + at] += counts[start + at]
 

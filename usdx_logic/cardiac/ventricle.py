@@ -10,6 +10,7 @@ from usdx_logic.cardiac.landmarks import Landmarks, require_placed_in
 from usdx_logic.cardiac.masks import Masks
 from usdx_logic.cardiac.tracing import Tracing, trace_view
 from usdx_logic.compute import Device, choose_device
+from usdx_logic.compute.fallback import falls_back_to_cpu
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image, require_content
 from usdx_logic.progress import Progress
@@ -27,6 +28,7 @@ class VentricleResult(Indices):
     device: str
 
 
+@falls_back_to_cpu
 def segment_lv(
     frames: Sequence[Image],
     *,

@@ -1,24 +1,18 @@
 """The `usdx` command. Each file here adds one subcommand, and imports the numerics only when it runs."""
 
-import argparse
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from usdx_logic import __version__
-from usdx_logic.cli import cad, demo, levelset, lv, prostate
+from usdx_logic.cli import batch, cad, demo, doctor, evaluate, levelset, lv, prostate
+from usdx_logic.cli.common import Parser
 from usdx_logic.errors import UsdxError
 
-_COMMANDS = (demo, lv, prostate, cad, levelset)
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsdxError(f"{message}. See `{self.prog} --help`.")
+_COMMANDS = (demo, lv, prostate, cad, levelset, batch, evaluate, doctor)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="usdx", description="Ultrasound diagnostics research. Not a medical device.")
+    parser = Parser(prog="usdx", description="Ultrasound diagnostics research. Not a medical device.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:

@@ -6,12 +6,18 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
+from usdx_logic.errors import UsdxError
 from usdx_logic.progress import Progress
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsdxError(f"{message}. See `{self.prog} --help`.")
 
 
 def add_command(
@@ -25,6 +31,12 @@ def add_command(
 
 def add_spacing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--spacing", nargs="+", type=float, metavar="MM", help="voxel size X Y [Z], over the header's")
+
+
+def add_region(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--region", type=int, metavar="N", help="which image of a split DICOM screen, from 0 at the left"
+    )
 
 
 @contextmanager

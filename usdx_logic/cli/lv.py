@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from usdx_logic.cli.common import add_command, add_spacing, print_result, terminal_progress
+from usdx_logic.cli.common import add_command, add_region, add_spacing, terminal_progress
+from usdx_logic.cli.findings import Findings, print_saved, reading_warnings
 from usdx_logic.errors import UsdxError
 
 if TYPE_CHECKING:
@@ -22,8 +23,12 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "lv", "outline the left ventricle in apical echo, and measure it", run)
-    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="one image, two phases, or a loop")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    add_inputs(parser)
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="one image, two phases, or a loop")
     parser.add_argument("--two-chamber", nargs="+", type=Path, default=[], metavar="IMAGE", help="a second 2D view")
     point: dict[str, Any] = {"nargs": 3, "type": float, "metavar": ("I", "J", "K")}
     parser.add_argument("--apex", **point, help="the tip of the cavity")
@@ -36,34 +41,46 @@ def register(commands: Commands) -> None:
     parser.add_argument("--body-surface", type=float, metavar="M2", help="gives indexed values")
     parser.add_argument("--time-axis", action="store_true", help="the third axis counts the frames of a 2D loop")
     add_spacing(parser)
+    add_region(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    from usdx_logic.cardiac import segment_lv
-    from usdx_logic.io.results import result_folder
-    from usdx_logic.report.page import write_report
-    from usdx_logic.report.ventricle import ventricle_section
-
     with terminal_progress() as progress:
-        frames, two_chamber = _read_view(options.images, options), _read_view(options.two_chamber, options)
-        result = segment_lv(
-            frames,
-            times_s=_times_s(len(frames), options.frame_rate),
-            two_chamber=two_chamber,
-            landmarks={options.points_frame: _landmarks(frames, options)},
-            body_surface_m2=options.body_surface,
-            ed_frame=options.ed_frame,
-            es_frame=options.es_frame,
-            device=options.device,
-            progress=progress,
-        )
-        section = ventricle_section(frames, result, two_chamber)
-        with result_folder(options.output, result.measurements()) as folder:
-            _write_masks(folder, "frame", frames, result.masks)
-            if result.two_chamber:
-                _write_masks(folder, "two_chamber", two_chamber, result.two_chamber.masks)
-            write_report(folder / "report.html", [section])
-    print_result([*section.figures, ("Report", str(options.output / "report.html"))], result.warnings)
+        section = find(options, progress).save(options.output)
+    print_saved(section, options.output)
+
+
+def find(options: argparse.Namespace, progress: Progress) -> Findings:
+    from usdx_logic.cardiac import segment_lv
+    from usdx_logic.report.thumbnails import thumbnail_jpeg
+    from usdx_logic.report.ventricle import CAVITY_COLOUR, ventricle_section
+
+    frames, two_chamber = _read_view(options.images, options), _read_view(options.two_chamber, options)
+    result = segment_lv(
+        frames,
+        times_s=_times_s(len(frames), options.frame_rate),
+        two_chamber=two_chamber,
+        landmarks={options.points_frame: _landmarks(frames, options)},
+        body_surface_m2=options.body_surface,
+        ed_frame=options.ed_frame,
+        es_frame=options.es_frame,
+        device=options.device,
+        progress=progress,
+    )
+    result.warnings.extend(reading_warnings(frames, two_chamber))
+
+    def write_masks(folder: Path) -> None:
+        _write_masks(folder, "frame", frames, result.masks)
+        if result.two_chamber:
+            _write_masks(folder, "two_chamber", two_chamber, result.two_chamber.masks)
+
+    phases = dict.fromkeys([result.ed_frame or 0, result.es_frame or 0])
+    return Findings(
+        result.measurements(),
+        write_masks,
+        lambda: ventricle_section(frames, result, two_chamber),
+        lambda: thumbnail_jpeg([(frames[number], result.masks[number]) for number in phases], CAVITY_COLOUR),
+    )
 
 
 def demonstrate(folder: Path, device: str, progress: Progress) -> tuple[Section, dict[str, Any]]:
@@ -85,12 +102,15 @@ def demonstrate(folder: Path, device: str, progress: Progress) -> tuple[Section,
 
 def _read_view(paths: Sequence[Path], options: argparse.Namespace) -> list[Image]:
     """A single file keeps its frame times."""
-    from usdx_logic.io.images import read_frames
+    from usdx_logic.io.images import Frames, read_frames
 
-    files = [read_frames(path, spacing_mm=options.spacing, time_axis=options.time_axis) for path in paths]
+    files = [
+        read_frames(path, spacing_mm=options.spacing, time_axis=options.time_axis, region=options.region)
+        for path in paths
+    ]
     if len(files) > 1 and max(map(len, files)) > 1:
         raise UsdxError("Give one loop, or files of one frame each. A second view goes after --two-chamber.")
-    return files[0] if len(files) == 1 else [file[0] for file in files]
+    return files[0] if len(files) == 1 else Frames((file[0] for file in files), warnings=reading_warnings(*files))
 
 
 def _times_s(frames: int, frame_rate_hz: float | None) -> list[float] | None:

@@ -13,7 +13,7 @@ import platformdirs
 
 
 @cache
-def _folder() -> Path:
+def cache_folder() -> Path:
     folder = Path(os.environ.get("USDX_CACHE") or platformdirs.user_cache_dir("usdx"))
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -26,7 +26,7 @@ def _folder() -> Path:
 def import_source(source: str) -> ModuleType:
     """The file is named after its content, so cached machine code is never stale."""
     name = f"usdx_kernel_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
-    path = _folder() / f"{name}.py"
+    path = cache_folder() / f"{name}.py"
     if not path.exists():
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
             draft.write(source.encode())

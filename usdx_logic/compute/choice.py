@@ -29,21 +29,37 @@ def choose_device(device: str | Device = "auto") -> Device:
     return Cpu(reason=fault and f"no GPU: {fault}")
 
 
+def gpu_fault() -> str:
+    """Why the GPU cannot be used, or nothing if it can."""
+    return _prove_gpu()[1]
+
+
 def count_up(index: int, tally: Array) -> None:
     tally[index] += index
 
 
-@cache
-def _prove_gpu() -> tuple[Device | None, str]:
+def trial_fault(device: Device) -> str:
     """CuPy can import and still fail at its first kernel, so compile one and replay it as a graph."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            gpu = Cuda(importlib.import_module("cupy"))
-            tally = gpu.xp.zeros(4, np.int32)
-            gpu.record([Launch(count_up, len(tally), tally)])(2)
-            answer = gpu.download(gpu.xp.sort(tally)).tolist()
+        tally = device.xp.zeros(4, np.int32)
+        device.record([Launch(count_up, len(tally), tally)])(2)
+        answer = device.download(device.xp.sort(tally)).tolist()
     except Exception as error:  # drivers, compilers and loaders each raise their own kinds
-        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return None, "CuPy is not installed"
-        return None, (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-    return (gpu, "") if answer == [0, 2, 4, 6] else (None, "a trial kernel gave a wrong result")
+        return _first_line(error)
+    return "" if answer == [0, 2, 4, 6] else "a trial kernel gave a wrong result"
+
+
+@cache
+def _prove_gpu() -> tuple[Device | None, str]:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            gpu = Cuda(importlib.import_module("cupy"))
+        except Exception as error:
+            is_absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+            return None, "CuPy is not installed" if is_absent else _first_line(error)
+        fault = trial_fault(gpu)
+    return None if fault else gpu, fault
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

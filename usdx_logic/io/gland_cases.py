@@ -25,7 +25,7 @@ def read_gland_cases(
 
     segment names the gland in masks that hold several. Each list in same_patient names the images of one man.
     """
-    image_files, mask_files = _by_name(Path(images)), _by_name(Path(masks))
+    image_files, mask_files = images_by_name(Path(images)), images_by_name(Path(masks))
     for name in sorted(image_files.keys() ^ mask_files.keys()):
         if name in image_files:
             raise UsdxError(f"{image_files[name]} has no mask of the same name in {masks}.")
@@ -46,7 +46,7 @@ def read_gland_cases(
     return cases
 
 
-def _by_name(folder: Path) -> dict[str, Path]:
+def images_by_name(folder: Path) -> dict[str, Path]:
     try:
         paths = sorted(path for path in folder.iterdir() if _EXTENSION.search(path.name) and path.name[0] != ".")
     except OSError as error:

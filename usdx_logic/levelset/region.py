@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from usdx_logic.compute import Device
+from usdx_logic.compute.fallback import falls_back_to_cpu
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image, require_content
 from usdx_logic.levelset.solver import evolve
@@ -57,6 +58,7 @@ SPEEDS: dict[str, Callable[[RegionSettings], Speed]] = {
 }
 
 
+@falls_back_to_cpu
 def segment_region(
     image: Image,
     initial_mask: np.ndarray,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from usdx_logic.compute import Device, choose_device
+from usdx_logic.compute.fallback import falls_back_to_cpu
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
 from usdx_logic.levelset.front import Front
@@ -18,7 +19,7 @@ from usdx_logic.progress import Progress
 
 _DEFAULT_SMOOTHING_VOXELS = 0.2
 _BATCH = 6  # iterations between looks at the front. Even, so that a voxel that swings to and fro counts as still.
-_STIRRING, _RUNNING = 0.04, 0.55  # shares of the top speed
+_STIRRING, _RUNNING = 0.04, 0.12  # shares of the top speed
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Evolution:
     device: str
 
 
+@falls_back_to_cpu
 def evolve(
     image: Image,
     initial: np.ndarray,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from usdx_logic.compute import Array, Device, choose_device
+from usdx_logic.compute.fallback import falls_back_to_cpu
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image, require_content, transform_points
 from usdx_logic.progress import Progress
@@ -56,6 +57,7 @@ class ProstateResult(GlandMeasurements):
         return {name: getattr(self, name) for name in names} | {"bhattacharyya": similarity}
 
 
+@falls_back_to_cpu
 def segment_prostate(
     image: Image,
     box: ArrayLike | None = None,

@@ -39,7 +39,8 @@ class Section:
     notes: Sequence[str] = field(default_factory=list)
 
 
-def write_report(path: Path, sections: Sequence[Section]) -> None:
+def write_report(path: Path, sections: Sequence[Section], template: str = "page.html", **more: object) -> None:
+    """Another template extends page.html, and is given `more`."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    page = templates.get_template("page.html").render(sections=sections, version=__version__)
-    path.write_text(page, encoding="utf-8")
+    page = templates.get_template(template).stream(sections=sections, version=__version__, **more)
+    page.dump(str(path), "utf-8", errors="replace")

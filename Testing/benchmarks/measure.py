@@ -4,6 +4,10 @@ import statistics
 import time
 import tracemalloc
 
+import numpy as np
+
+from usdx_logic.evaluation.agreement import agreement
+
 
 def timed(job, repeats=5, warm_up=True):
     """The median time in seconds, and the job's result."""
@@ -33,3 +37,25 @@ def print_table(title, header, rows):
     print("| " + " | ".join(header) + " |\n|" + "---|" * len(header))
     for row in rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def print_agreement(title, measured_ml, reference_ml):
+    """Regression and Bland-Altman figures from rows of EDV and ESV."""
+
+    def indices(volumes_ml):
+        edv, esv = np.transpose(volumes_ml)
+        return {"EDV, mL": edv, "ESV, mL": esv, "SV, mL": edv - esv, "EF, %": 100 * (1 - esv / edv)}
+
+    fits = {name: agreement(values, indices(reference_ml)[name]) for name, values in indices(measured_ml).items()}
+    rows = [
+        (
+            name,
+            f"{f.slope:.2f} x {f.intercept:+.1f}",
+            f"{f.r:.3f}",
+            f"{f.bias:+.1f}{'*' * (f.bias_p_value < 0.05)}",
+            f"{f.limits[0]:.1f} to {f.limits[1]:.1f}",
+            f"{f.mean_absolute_error:.1f}",
+        )
+        for name, f in fits.items()
+    ]
+    print_table(title, ["", "Regression", "r", "Bias", "Limits of agreement", "Mean absolute error"], rows)

@@ -9,7 +9,7 @@ import numpy as np
 from usdx_logic.cardiac.belief import Belief, updated
 from usdx_logic.cardiac.guidance import guidance
 from usdx_logic.cardiac.landmarks import Landmarks, require_placed_in
-from usdx_logic.cardiac.search import SAMPLES, Search
+from usdx_logic.cardiac.search import Search
 from usdx_logic.cardiac.tracing import draw_frame, recall
 from usdx_logic.cardiac.view import View, standard_view
 from usdx_logic.compute import Device, choose_device
@@ -54,24 +54,11 @@ def correct_lv(
 
     @cache
     def change(n: int) -> np.ndarray:
-        if n not in corrected:
-            shares = {other: 1 - abs(other - n) / (REACH_FRAMES + 1) for other in corrected}
-            shares = {other: share for other, share in shares.items() if share > 0}
-            return np.sum([share * change(other) for other, share in shares.items()], axis=0) / max(
-                1, sum(shares.values())
-            )
-        require_placed_in(landmarks[n], frames[n])
-        near = Belief(found[n], _SLACK * search.prior.between_hearts + search.prior.between_frames / 2)
-        guided = updated(near, guidance(landmarks[n], grid, search.prior, near))
-        # The same search without the points is taken off, so that points that were not moved change nothing.
-        with_points, without = (search.look(view(n), prior, prior, 3, SAMPLES // 2).mean for prior in (guided, near))
-        return (
-            updated(
-                Belief(found[n] + with_points - without, near.covariance),
-                guidance(landmarks[n], grid, search.prior, guided),
-            ).mean
-            - found[n]
-        )
+        if n in corrected:
+            require_placed_in(landmarks[n], frames[n])
+            return _corrected(search, view(n), found[n], landmarks[n]) - found[n]
+        shares = {near: 1 - abs(near - n) / (REACH_FRAMES + 1) for near in corrected if abs(near - n) <= REACH_FRAMES}
+        return np.sum([share * change(near) for near, share in shares.items()], axis=0) / max(1, sum(shares.values()))
 
     nearby = [n for n in range(frame - REACH_FRAMES, frame + REACH_FRAMES + 1) if 0 <= n < len(frames)]
     for done, n in enumerate(sorted(nearby, key=lambda n: abs(n - frame))):
@@ -80,3 +67,11 @@ def correct_lv(
             search, frames[n], view(n), found[n] + change(n), landmarks.get(n, Landmarks()), share
         )
         yield Redrawn(n, mask.unpacked(), offered)
+
+
+def _corrected(search: Search, view: View, found: np.ndarray, placed: Landmarks) -> np.ndarray:
+    near = Belief(found, _SLACK * search.prior.between_hearts + search.prior.between_frames / 2)
+    points = guidance(placed, search.grid, search.prior, near)
+    # What the same search does without the points is taken off, so that points left in place change next to nothing.
+    with_points, without = (search.look(view, prior, prior).mean for prior in (updated(near, points), near))
+    return updated(Belief(found + with_points - without, near.covariance), points).mean

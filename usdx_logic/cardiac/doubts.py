@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from usdx_logic.cardiac import bullet
 from usdx_logic.cardiac.belief import Belief
+from usdx_logic.cardiac.bullet import LOG_LENGTH, LOG_ROUNDNESS
+from usdx_logic.cardiac.cavity import Cavity
 from usdx_logic.cardiac.evidence import VALVE_CUES, WALL_CUES, Cue, Evidence, score_bullets
 from usdx_logic.cardiac.search import Search
 from usdx_logic.cardiac.spots import Spot
 from usdx_logic.cardiac.view import View
+from usdx_logic.errors import UsdxError
 
-_OUTSIDE = (Cue(1, (0.2, 0.35, 0.5, 0.65, 0.8, 0.95), 1e6, Spot()),)  # scores the share of the wall that is in view
+# Anything known is darker than this, so the cue scores the share of the wall that lies in the sector.
+_IN_VIEW = (Cue(1, (0.2, 0.35, 0.5, 0.65, 0.8, 0.95), 1e6, Spot()),)
+
+_NO_CONTRAST, _FAINT_WALL, _FAINT_VALVE = 0.18, 0.27, 0.15
+_UNSURE_LENGTH = {2: 0.092, 3: 0.065}
+_UNSURE_WIDTH = {2: 0.14, 3: 0.1}
+_UNDECIDED_VOLUME = 0.1, 0.125  # a volume that narrows length and width no more than this holds no ventricle
+_LEAST_IN_VIEW = 0.85
+_USUAL_ML = 10, 600
 
 
 @dataclass(frozen=True)
 class Support:
-    """How far the image bears a bullet out. wall and valve are the cues' mean saturated contrast, from -1 to 1."""
+    """How far a frame bears its bullet out.
 
+    wall and valve are the cues' mean saturated contrasts, from -1 to 1. The spreads are SDs, as shares of the size.
+    """
+
+    dimensions: int
     wall: float
     valve: float
     in_view: float
@@ -28,12 +43,39 @@ class Support:
 
     @staticmethod
     def of(search: Search, view: View, belief: Belief) -> Support:
-        def mean_cue(cues: tuple[Cue, ...]) -> float:
+        def mean_of(cues: tuple[Cue, ...]) -> float:
             evidence = Evidence.of(search.device, view, search.grid.dimensions, cues)
             score = score_bullets(search.device, evidence, search.prior.whole(belief.mean[np.newaxis]))[0]
             return float(score) / sum(cue.weight for cue in cues)
 
-        spread = dict(zip(search.prior.free, np.sqrt(np.diag(belief.covariance)), strict=True))
-        return Support(
-            *map(mean_cue, (WALL_CUES, VALVE_CUES, _OUTSIDE)), spread[bullet.LOG_LENGTH], spread[bullet.LOG_ROUNDNESS]
+        spread = search.prior.whole(np.sqrt(np.diag(belief.covariance)))
+        contrasts = mean_of(WALL_CUES), mean_of(VALVE_CUES), mean_of(_IN_VIEW)
+        return Support(search.grid.dimensions, *contrasts, spread[LOG_LENGTH], spread[LOG_ROUNDNESS])
+
+
+def require_ventricle(support: Support, name: str) -> None:
+    undecided = support.length_spread > _UNDECIDED_VOLUME[0] and support.width_spread > _UNDECIDED_VOLUME[1]
+    if support.wall + support.valve / 2 < _NO_CONTRAST or (support.dimensions == 3 and undecided):
+        raise UsdxError(
+            f"There is no ventricle in {name}: nothing in it looks like a dark cavity within a wall, seen from the "
+            "apex. If one is there, give its apex and at least two mitral points."
         )
+
+
+def doubts_about(support: Support, name: str, *, valve_is_known: bool) -> list[str]:
+    doubts = []
+    unsure_of_valve = support.length_spread > _UNSURE_LENGTH[support.dimensions] or support.valve < _FAINT_VALVE
+    if unsure_of_valve and not valve_is_known:
+        doubts.append(f"The mitral valve is unclear in {name}. Check that the atrium is left out, or place the points.")
+    if support.wall < _FAINT_WALL or support.width_spread > _UNSURE_WIDTH[support.dimensions]:
+        doubts.append(f"The wall is faint in {name}, so the contour there is partly a guess. Check it.")
+    if support.in_view < _LEAST_IN_VIEW:
+        doubts.append(f"Part of the ventricle lies outside the sector in {name}; the contour there is a guess.")
+    return doubts
+
+
+def doubts_about_size(cavities: Sequence[Cavity]) -> list[str]:
+    largest_ml = max(cavity.volume_ml for cavity in cavities)
+    if _USUAL_ML[0] < largest_ml < _USUAL_ML[1]:
+        return []
+    return [f"A cavity of {largest_ml:.0f} mL is unlike an adult's. Check the spacing and the contour."]

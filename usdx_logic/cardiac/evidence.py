@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -29,9 +28,9 @@ _APICAL, _MIDDLE, _BASAL, _VALVE = (0.12, 0.22, 0.32), (0.42, 0.53, 0.64), (0.75
 _BLOOD = Spot(0.25)
 
 WALL_CUES = (
-    Cue(3.5, _APICAL, Spot(1, 5), Spot(1, -5)),
-    Cue(5, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
-    Cue(1.5, _APICAL, 0.0, _BLOOD),
+    Cue(5, _APICAL, Spot(1, 5), Spot(1, -5)),
+    Cue(3.5, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
+    Cue(1, _APICAL, 0.0, _BLOOD),
     Cue(3, _MIDDLE, Spot(1, 5), Spot(1, -5)),
     Cue(3.5, _MIDDLE, Spot(1, 9), Spot(1, -2)),
     Cue(8, _MIDDLE, Spot(1, 1), _BLOOD),
@@ -59,8 +58,8 @@ class Evidence:
     terms: Array
 
     @staticmethod
-    def of(device: Device, view: View, dimensions: int, cues: Sequence[Cue] | None = None) -> Evidence:
-        bright, dark, terms = map(device.upload, _tables(tuple(cues or WALL_CUES + VALVE_CUES), dimensions))
+    def of(device: Device, view: View, dimensions: int, cues: tuple[Cue, ...] = WALL_CUES + VALVE_CUES) -> Evidence:
+        bright, dark, terms = map(device.upload, _tables(cues, dimensions))
         return Evidence(view, Spots(bright, len(terms)), Spots(dark, len(terms)), terms)
 
     def score(self, bullet: Bullet) -> float:

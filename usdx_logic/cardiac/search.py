@@ -23,11 +23,10 @@ from usdx_logic.cardiac.view import ApicalGrid, View
 from usdx_logic.compute import Device
 from usdx_logic.progress import Progress
 
-SAMPLES = 2048
-EVIDENCE_WEIGHT = {2: 1.0, 3: 3.0}  # a volume shows the wall several times over
-LIKENESS_WEIGHT = {2: 40.0, 3: 60.0}  # about the number of independent samples
-PHASE_ROUNDS = (6, 3, 3)
-MOTION_ROUNDS = 5
+_SAMPLES = 2048  # a round, in a search from scratch; half as many from a good start
+_EVIDENCE_WEIGHT = {2: 0.8, 3: 3.5}  # a volume shows the wall several times over
+_LIKENESS_WEIGHT = {2: 35.0, 3: 25.0}  # a volume has less need of it, and more echoes that stand still
+_SWEEPS = (6, 3, 3)  # rounds in each
 
 
 class Search:
@@ -37,22 +36,12 @@ class Search:
     def phases(self, views: Sequence[View], landmarks: Mapping[int, Landmarks], progress: Progress) -> list[Belief]:
         """One frame, or two. Both are updated from the same state, so their order is nothing and equals stay equal."""
         frames = _Frames(self, np.eye(len(views)), landmarks)
-        for sweep, rounds in enumerate(PHASE_ROUNDS):
-            progress.update(sweep / (len(PHASE_ROUNDS) + 1), "Finding the ventricle")
-            beliefs = frames.beliefs()
-            if sweep == len(PHASE_ROUNDS) - 1 and len(views) == 2:
-                fullest = self.fullest(beliefs)
-                # A frame matched with itself shows what the method adds to the motion, which is taken off again.
-                still, moved = (
-                    self._motion(views[n], views[fullest], beliefs[fullest].mean, None, MOTION_ROUNDS, SAMPLES)
-                    for n in (fullest, 1 - fullest)
-                )
-                frames.add_motion(
-                    fullest, 1 - fullest, self._motion_message(Belief(moved.mean - still.mean, moved.covariance))
-                )
-                beliefs = frames.beliefs()
-            for n, view in enumerate(views):
-                frames.look_again(n, view, beliefs[n], rounds, SAMPLES)
+        for sweep, rounds in enumerate(_SWEEPS, start=1):
+            progress.update((sweep - 1) / len(_SWEEPS), "Finding the ventricle")
+            if sweep == len(_SWEEPS) and len(views) == 2:
+                self._add_motion_of_pair(frames, views)
+            for n, belief in enumerate(frames.beliefs()):
+                frames.look_again(n, views[n], belief, rounds, _SAMPLES)
         return frames.beliefs()
 
     def loop(
@@ -60,56 +49,65 @@ class Search:
         views: Sequence[View],
         landmarks: Mapping[int, Landmarks],
         kinship: np.ndarray,
-        key_frames: Sequence[int],
+        keys: Mapping[int, Belief],
         progress: Progress,
     ) -> list[Belief]:
-        """Two key frames are searched in full. From the fuller, each frame then starts from its neighbour.
+        """From the fuller of two key frames, which were searched in full, each frame starts from its neighbour.
 
         Motion is always measured from that one frame, so errors do not add up round the cycle.
         """
-        placed = {place: landmarks[n] for place, n in enumerate(key_frames) if n in landmarks}
-        keys = self.phases([views[n] for n in key_frames], placed, progress.part(0, 0.15))
-        first, anchor = key_frames[self.fullest(keys)], keys[self.fullest(keys)]
-        any_frame = Belief(np.mean([key.mean for key in keys], axis=0), anchor.covariance + self.prior.between_frames)
+        first = list(keys)[self._fullest(list(keys.values()))]
+        anchor = keys[first]
+        any_frame = Belief(
+            np.mean([key.mean for key in keys.values()], axis=0), anchor.covariance + self.prior.between_frames
+        )
 
         frames = _Frames(self, kinship, landmarks)
         found, motions = {first: anchor}, {first: Belief(np.zeros_like(anchor.mean), anchor.covariance)}
         for done, n in enumerate([*range(first, len(views)), *reversed(range(first))]):
-            progress.update(0.15 + 0.6 * done / len(views), "Following the ventricle")
+            progress.update(0.7 * done / len(views), "Following the ventricle")
             neighbour = n - int(np.sign(n - first))
             step = 2 * (1 - kinship[n, neighbour]) * self.prior.between_frames
             prior = updated(any_frame, frames.placed[n])
             start = updated(Belief(found[neighbour].mean, found[neighbour].covariance + step), frames.placed[n])
-            found[n] = self.look(views[n], prior, start, 3, SAMPLES // 2)
+            found[n] = self.look(views[n], prior, start)
             frames.seen[n] = message_between(prior, found[n])
             if n != first:
                 start = Belief(motions[neighbour].mean, motions[neighbour].covariance + step)
-                motions[n] = self._motion(views[n], views[first], anchor.mean, start, 3, SAMPLES // 2)
-                frames.add_motion(first, n, self._motion_message(motions[n]))
+                motions[n] = self._motion(views[n], views[first], anchor.mean, start, 3, _SAMPLES // 2)
+                frames.add_motion(first, n, message_between(self._any_motion, motions[n]))
         for n, belief in enumerate(frames.beliefs()):
-            progress.update(0.75 + 0.25 * n / len(views), "Following the ventricle")
-            frames.look_again(n, views[n], belief, 2, SAMPLES // 2)
+            progress.update(0.7 + 0.3 * n / len(views), "Following the ventricle")
+            frames.look_again(n, views[n], belief, 2, _SAMPLES // 2)
         return frames.beliefs()
 
-    def look(self, view: View, prior: Belief, start: Belief, rounds: int, samples: int) -> Belief:
+    def look(self, view: View, prior: Belief, start: Belief, rounds: int = 3, samples: int = _SAMPLES // 2) -> Belief:
         """The prior, updated by one view."""
         evidence = Evidence.of(self.device, view, self.grid.dimensions)
-        score = partial(self._score, evidence, EVIDENCE_WEIGHT[self.grid.dimensions], 0)
+        score = partial(self._score, evidence, _EVIDENCE_WEIGHT[self.grid.dimensions], 0)
         return posterior(prior, score, start, rounds=rounds, samples=samples)
 
-    def fullest(self, beliefs: Sequence[Belief]) -> int:
+    def _add_motion_of_pair(self, frames: _Frames, views: Sequence[View]) -> None:
+        """A frame matched with itself shows what the method adds to any motion, which is taken off again."""
+        beliefs = frames.beliefs()
+        first = self._fullest(beliefs)
+        still, moved = (
+            self._motion(views[n], views[first], beliefs[first].mean, self._any_motion, 5, _SAMPLES)
+            for n in (first, 1 - first)
+        )
+        motion = Belief(moved.mean - still.mean, moved.covariance)
+        frames.add_motion(first, 1 - first, message_between(self._any_motion, motion))
+
+    def _fullest(self, beliefs: Sequence[Belief]) -> int:
         return int(np.argmax([self.prior.bullet(belief.mean).size_mm3 for belief in beliefs]))
 
     def _motion(
-        self, view: View, reference: View, found: np.ndarray, start: Belief | None, rounds: int, samples: int
+        self, view: View, reference: View, found: np.ndarray, start: Belief, rounds: int, samples: int
     ) -> Belief:
         """The change in parameters that carries what surrounds the bullet `found` in the reference onto the view."""
         likeness = Likeness.of(self.device, view, self.grid.dimensions, reference, self.prior.bullet(found))
-        score = partial(self._score, likeness, LIKENESS_WEIGHT[self.grid.dimensions], found)
-        return posterior(self._any_motion, score, start or self._any_motion, rounds=rounds, samples=samples)
-
-    def _motion_message(self, motion: Belief) -> Message:
-        return message_between(self._any_motion, motion)
+        score = partial(self._score, likeness, _LIKENESS_WEIGHT[self.grid.dimensions], found)
+        return posterior(self._any_motion, score, start, rounds=rounds, samples=samples)
 
     @property
     def _any_motion(self) -> Belief:

@@ -10,6 +10,7 @@ from scipy import ndimage, spatial
 from usdx_logic.image import Image
 
 _SAMPLES_ACROSS = {2: 250, 3: 50}
+_RIPPLE = 0.01
 _SIDE_TOLERANCE, _ARC_TOLERANCE = 0.1, 0.2  # sines of the angle by which a facet may be off
 _LEAST_SUPPORT = 0.55  # of the outline. A corner of a fan explains about half of it, and the tip nearly all.
 
@@ -28,14 +29,19 @@ def padding_value(image: Image) -> float:
     return values[counts.argmax()]
 
 
+def fan(array: np.ndarray, padding: float) -> np.ndarray:
+    """The largest patch that differs from the padding by more than JPEG's ripple. This leaves out burned-in text."""
+    difference = np.abs(array - np.float32(padding))
+    pieces, _ = ndimage.label(difference > _RIPPLE * difference.max())
+    return pieces == 1 + np.bincount(pieces.ravel(), minlength=2)[1:].argmax()
+
+
 def find_probe(image: Image) -> Probe | None:
     """The point that the sector's sides run through and its far arc centres on. None if there is no such fan."""
     axes = np.flatnonzero(image.size_ijk > 1)
     steps = np.maximum(image.size_ijk // _SAMPLES_ACROSS[len(axes)], 1)
     first = (image.size_ijk - 1) % steps // 2
-    insonified = image.array[tuple(map(slice, first[::-1], [None] * 3, steps[::-1]))] != padding_value(image)
-    pieces, _ = ndimage.label(insonified)
-    insonified &= pieces == 1 + np.bincount(pieces.ravel(), minlength=2)[1:].argmax()  # leaves out burned-in text
+    insonified = fan(image.array[tuple(map(slice, first[::-1], [None] * 3, steps[::-1]))], padding_value(image))
     if not 0.03 < insonified.mean() < 0.9:
         return None
 

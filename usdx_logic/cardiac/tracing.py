@@ -11,7 +11,7 @@ import numpy as np
 from usdx_logic.cardiac import rhythm
 from usdx_logic.cardiac.belief import Belief
 from usdx_logic.cardiac.cavity import Cavity, measure_cavity
-from usdx_logic.cardiac.doubts import Support
+from usdx_logic.cardiac.doubts import Support, doubts_about, doubts_about_size, require_ventricle
 from usdx_logic.cardiac.guidance import in_probe_frame, offered_landmarks
 from usdx_logic.cardiac.landmarks import Landmarks
 from usdx_logic.cardiac.masks import Masks, PackedMask
@@ -53,14 +53,7 @@ def trace_view(
     for number, frame in enumerate(frames):
         progress.update(0.15 * number / len(frames), "Preparing the frames")
         views.append(standard_view(device, frame, search.grid))
-    searching = progress.part(0.15, 0.7)
-    if len(frames) <= 2:
-        beliefs = search.phases(views, landmarks, searching)
-    else:
-        unlike = rhythm.unlikeness(device, views)
-        kinship = rhythm.kinship(unlike, None if times_s is None else np.array(times_s))
-        beliefs = search.loop(views, landmarks, kinship, rhythm.key_frames(unlike), searching)
-    supports = [Support.of(search, view, belief) for view, belief in zip(views, beliefs, strict=True)]
+    beliefs, warnings = _find(search, frames, views, landmarks, times_s, progress.part(0.15, 0.7))
 
     masks, offered, cavities = [], [], []
     for n, frame in enumerate(frames):
@@ -69,7 +62,37 @@ def trace_view(
         masks.append(mask)
         offered.append(points)
         cavities.append(measure_cavity(frame.with_array(mask.unpacked()), points))
-    return Tracing(Masks(masks), offered, cavities, [], _remember(search.grid, beliefs))
+    return Tracing(
+        Masks(masks), offered, cavities, warnings + doubts_about_size(cavities), _remember(search.grid, beliefs)
+    )
+
+
+def _find(
+    search: Search,
+    frames: Sequence[Image],
+    views: Sequence[View],
+    landmarks: Mapping[int, Landmarks],
+    times_s: Sequence[float] | None,
+    progress: Progress,
+) -> tuple[list[Belief], list[str]]:
+    """Each frame's bullet, and the doubts about them. Those of a loop come from its two key frames."""
+    is_loop = len(frames) > 2
+    unlike = rhythm.unlikeness(search.device, views)
+    keys = rhythm.key_frames(unlike) if is_loop else range(len(frames))
+    placed = {place: landmarks[n] for place, n in enumerate(keys) if n in landmarks}
+    beliefs = search.phases([views[n] for n in keys], placed, progress.part(0, 0.2 if is_loop else 1))
+
+    guided = {n for n, points in landmarks.items() if points.long_axis_ras is not None}
+    warnings = []
+    for n, belief in zip(keys, beliefs, strict=True):
+        support = Support.of(search, views[n], belief)
+        if not guided:
+            require_ventricle(support, frames[n].name)
+        warnings += doubts_about(support, frames[n].name, valve_is_known=n in guided)
+    if is_loop:
+        kinship = rhythm.kinship(unlike, None if times_s is None else np.array(times_s))
+        beliefs = search.loop(views, landmarks, kinship, dict(zip(keys, beliefs, strict=True)), progress.part(0.2, 1))
+    return beliefs, list(dict.fromkeys(warnings))
 
 
 def draw_frame(

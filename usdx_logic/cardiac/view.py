@@ -11,7 +11,7 @@ from math import nan
 import numpy as np
 from scipy import ndimage
 
-from usdx_logic.cardiac.sector import Probe, padding_value
+from usdx_logic.cardiac.sector import Probe, fan, padding_value
 from usdx_logic.compute import Array, Device, Launch, Vector
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
@@ -76,8 +76,10 @@ class View:
 
 
 def standard_view(device: Device, image: Image, grid: ApicalGrid) -> View:
-    stored = device.upload(image.array, np.uint8 if image.array.dtype == np.uint8 else np.float32)
-    grey, insonified = stored, (stored != stored.dtype.type(padding_value(image))).view(np.uint8)
+    grey = device.upload(image.array, np.uint8 if image.array.dtype == np.uint8 else np.float32)
+    padding = grey.dtype.type(padding_value(image))
+    # Only pictures carry text, and only they are small enough to be searched for it in every frame.
+    insonified = (device.upload(fan(image.array, padding)) if grid.dimensions == 2 else grey != padding).view(np.uint8)
     if image.spacing_mm[image.size_ijk > 1].min() < 0.35 * grid.voxel_mm:  # average what the grid would skip
         sigma_voxels = 0.4 * grid.voxel_mm / image.spacing_mm
         grey, insonified = (smooth(device, array, sigma_voxels) for array in (grey, insonified))

@@ -22,12 +22,12 @@ from usdx_logic.levelset.speed import Term, saturated
 from usdx_logic.progress import Progress
 from usdx_logic.sampling import Volume, resample
 
-VOXEL_MM = 2.0  # the view is as smooth as this, and the front lies between voxels
-WINDOW_MM = 6.0
-CONTRAST = 0.5
-STIFFNESS_MM = 6.0  # enough to bridge a papillary muscle
-SPRING_PER_MM = 0.1
-ITERATIONS = 200
+_VOXEL_MM = 2.0  # the view is as smooth as this, and the front lies between voxels
+_WINDOW_MM = 6.0  # a longer one reaches past the wall, and sets the border too low on its ramp
+_CONTRAST = 0.5
+_STIFFNESS_MM = 8.0  # enough to bridge a papillary muscle
+_SPRING_PER_MM = {2: 0.15, 3: 0.06}  # a plane has fewer neighbours to carry the front over a gap in the wall
+_MOST_ITERATIONS = 300
 _MARGIN_MM = 14.0
 _APICAL_SPRING_PER_MM, _APICAL_LEVELS = 0.1, 0.3  # more spring where clutter hides the wall
 _VALVE_CLEARANCE_MM = 4.0  # the bright valve would push the basal corners in
@@ -43,15 +43,17 @@ def trace_wall(
     guide = _Guide(*(device.xp.empty(shape, np.float32) for _ in range(3)))
     placement = Affine(device.upload(box_to_probe[:3], np.float32))
     pins = _Pins.bending(device, bullet, pins_mm)
-    device.run(Launch(_lay_out, grey.size, bullet, pins, placement, Volume.of(grey), guide, SPRING_PER_MM))
-    front = Front(device, grey, np.full(3, VOXEL_MM), guide.wall_mm)
+    device.run(
+        Launch(_lay_out, grey.size, bullet, pins, placement, Volume.of(grey), guide, _SPRING_PER_MM[grid.dimensions])
+    )
+    front = Front(device, grey, np.full(3, _VOXEL_MM), guide.wall_mm)
 
     def cavity() -> Image:
-        level = device.xp.maximum(front.phi, guide.valve_mm / np.float32(VOXEL_MM))
+        level = device.xp.maximum(front.phi, guide.valve_mm / np.float32(_VOXEL_MM))
         return Image(device.download(level), grid.probe_to_ras @ box_to_probe)
 
-    speed = DarkerInside(WINDOW_MM, CONTRAST) + _BulletPrior(guide)
-    settle(front, speed, surface=cavity, max_iterations=ITERATIONS, tolerance=0.005, progress=progress)
+    speed = DarkerInside(_WINDOW_MM, _CONTRAST) + _BulletPrior(guide)
+    settle(front, speed, surface=cavity, max_iterations=_MOST_ITERATIONS, tolerance=0.005, progress=progress)
     return cavity()
 
 
@@ -59,10 +61,10 @@ def _box_around(bullet: Bullet, pins_mm: np.ndarray, dimensions: int) -> tuple[n
     """It is centred on the bullet, so that a mirrored image gets a mirrored box."""
     rims = [astuple(bullet.point(u, v, level)) for u in (-1, 1) for v in (-1, 1) for level in (0.3, 0.6, 1)]
     points_mm = np.array([*rims, astuple(bullet.apex), *pins_mm])
-    low, high = points_mm.min(axis=0) - _MARGIN_MM, points_mm.max(axis=0) + (_MARGIN_MM, _MARGIN_MM, 2 * VOXEL_MM)
-    size = np.ceil((high - low) / VOXEL_MM).astype(int)
-    box_to_probe = np.diag([VOXEL_MM, VOXEL_MM, VOXEL_MM, 1])
-    box_to_probe[:3, 3] = (low + high - (size - 1) * VOXEL_MM) / 2
+    low, high = points_mm.min(axis=0) - _MARGIN_MM, points_mm.max(axis=0) + (_MARGIN_MM, _MARGIN_MM, 2 * _VOXEL_MM)
+    size = np.ceil((high - low) / _VOXEL_MM).astype(int)
+    box_to_probe = np.diag([_VOXEL_MM, _VOXEL_MM, _VOXEL_MM, 1])
+    box_to_probe[:3, 3] = (low + high - (size - 1) * _VOXEL_MM) / 2
     if dimensions == 2:
         size[1], box_to_probe[1, 3] = 1, 0
     return box_to_probe, tuple(size[::-1].tolist())
@@ -118,25 +120,21 @@ class _BulletPrior(Speed):
     """A spring to the bullet, and smoothing of the departure from it only: plain curvature would pull the apex back."""
 
     guide: _Guide
-
-    @property
-    def smoothing_mm(self) -> float:
-        return STIFFNESS_MM
+    smoothing_mm = _STIFFNESS_MM
 
     def bind(self, front: Front) -> Term:
         arrays = self.guide.wall_mm, self.guide.spring_per_mm
         wall_mm, spring_per_mm = (front.lattice.framed(front.device, array) for array in arrays)
-        return _BulletPull(wall_mm, spring_per_mm, STIFFNESS_MM)
+        return _BulletPull(wall_mm, spring_per_mm)
 
 
 @dataclass(frozen=True)
 class _BulletPull(Term):
     wall_mm: Array
     spring_per_mm: Array
-    stiffness_mm: float
 
     def speed(self, field: Field, site: Site) -> float:
         bullet = site_at(site.voxel, self.wall_mm, field.lattice)
         departure_mm = bullet.phi - site.phi / site.upwind_slope(field.lattice, 1.0)
         spring = saturated(self.spring_per_mm[site.voxel] * departure_mm)
-        return -spring - self.stiffness_mm * (site.curvature - bullet.curvature)
+        return -spring - _STIFFNESS_MM * (site.curvature - bullet.curvature)

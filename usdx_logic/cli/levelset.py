@@ -35,7 +35,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="grey levels, for threshold")
     parser.add_argument("--window", type=float, default=5.0, metavar="MM", help="reach of the local means (5)")
-    parser.add_argument("--smoothing", type=float, metavar="MM", help="weight of curvature (a fifth of a voxel)")
+    parser.add_argument("--smoothing", type=float, metavar="MM", help="weight of curvature (a tenth of a voxel)")
     parser.add_argument("--ellipsoid", type=float, default=0.0, metavar="WEIGHT", help="pull toward an ellipsoid (0)")
     parser.add_argument("--iterations", type=int, default=2000, metavar="N", help="the most to run (2000)")
     add_spacing(parser)

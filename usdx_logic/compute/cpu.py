@@ -55,17 +55,14 @@ class Cpu(Device):
         return _Recording(launches, [self._slots(launch) for launch in launches])
 
     def _slots(self, launch: Launch) -> np.ndarray:
-        slots = np.zeros((self.lanes, 2 + len(launch.arguments)), np.int64)
-        slots[:, :2] = (0, launch.count) if launch.over_list else self.shares(launch.count)
-        for slot, (argument, (dtype, is_array)) in enumerate(
-            zip(launch.arguments, launch.signature.kinds, strict=True)
-        ):
-            if not is_array:
-                slots.view(dtype)[:, 2 * (2 + slot)] = argument.value
-            elif argument.per_lane:
-                slots[:, 2 + slot] = _row_addresses(argument.value)
-            else:
-                slots[:, 2 + slot] = argument.value.ctypes.data
+        """A row for each lane: where its loop starts and stops, then each argument's bits or address."""
+        shared, row_bytes = [0, launch.count], [0, 0]
+        for (value, per_lane), (dtype, is_array) in zip(launch.arguments, launch.signature.kinds, strict=True):
+            shared.append(value.ctypes.data if is_array else int.from_bytes(dtype.type(value).tobytes(), "little"))
+            row_bytes.append(value.strides[0] if per_lane else 0)
+        slots = shared + np.outer(np.arange(self.lanes), row_bytes)
+        if not launch.over_list:
+            slots[:, :2] = self.shares(launch.count)
         return slots
 
 
@@ -93,7 +90,7 @@ def _driver() -> Any:
 @cache
 def compiled(signature: Signature) -> Any:
     arguments = "\n".join(
-        f"    a{n} = {'read_array' if is_array else 'read_number'}(slots, {n + 2}, numba.{dtype})"
+        f"    a{n} = {'read_array' if is_array else 'read_number'}(slots, {n + 2}, numba.{dtype.name.replace('bool', 'boolean')})"
         for n, (dtype, is_array) in enumerate(signature.kinds)
     )
     entry = _ENTRY.format(arguments=arguments, loop_stop=signature.loop_stop, loop_body=signature.loop_body)

@@ -73,7 +73,7 @@ class Cuda(Device):
 
     def _enqueue(self, launch: Launch, count: int) -> None:
         arguments = [
-            argument.value.reshape(-1) if is_array else np.dtype(dtype).type(argument.value)
+            argument.value.reshape(-1) if is_array else dtype.type(argument.value)
             for argument, (dtype, is_array) in zip(launch.arguments, launch.signature.kinds, strict=True)
         ]
         blocks = min(count // _THREADS_PER_BLOCK + 1, _MOST_BLOCKS)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cache
 from itertools import pairwise
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from usdx_logic.compute.language import Array
 from usdx_logic.compute.lists import IndexList
-from usdx_logic.compute.lowering import layout_of, lower
+from usdx_logic.compute.lowering import Record, lower
 
 Replay = Callable[[int], None]  # runs a recording that many times
+_INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 _COUNTERS_PER_LANE = 32  # wide enough that no two lanes share a cache line
 
 
@@ -25,13 +26,15 @@ class Argument(NamedTuple):
     per_lane: bool
 
     @property
-    def kind(self) -> tuple[str, bool]:
-        """The type's name, and whether it is an array. Numbers reach a kernel as int32 or float32."""
-        if isinstance(self.value, Real):
-            return "int32" if isinstance(self.value, Integral) else "float32", False
+    def kind(self) -> tuple[Any, bool]:
+        """The type, and whether it is an array. Numbers reach a kernel as int32 or float32."""
+        if isinstance(self.value, int | np.integer):
+            return _INT32, False
+        if isinstance(self.value, float | np.floating):
+            return _FLOAT32, False
         if not self.value.flags.c_contiguous:
             raise ValueError("A kernel's arrays must be contiguous.")
-        return self.value.dtype.name, True
+        return self.value.dtype, True
 
 
 class Signature(NamedTuple):
@@ -40,14 +43,15 @@ class Signature(NamedTuple):
     functions: tuple[str, ...]
     loop_stop: str
     loop_body: str
-    kinds: tuple[tuple[str, bool], ...]
+    kinds: tuple[tuple[np.dtype, bool], ...]
 
 
 class Launch:
     """kernel(index, *arguments) for each index in range(over), or in the IndexList `over`, in any order."""
 
     def __init__(self, kernel: Callable[..., None], over: int | IndexList, *arguments: Any) -> None:
-        lowered, functions = lower(kernel, (None, *map(layout_of, arguments)))
+        leaves: list[tuple[Any, bool]] = []
+        lowered, functions = lower(kernel, (None, *(_take_apart(argument, False, leaves) for argument in arguments)))
         if isinstance(over, IndexList):
             self.count, self.over_list = over.capacity, True
             self.arguments = [Argument(over.items, True), Argument(over.length, True)]
@@ -57,22 +61,27 @@ class Launch:
             self.arguments = []
             loop_stop, index = "stop", "slot"
 
-        leaves = [leaf for argument in arguments for leaf in _flatten(argument, False)]
         passed = []
         for position in lowered.used:
             passed.append(f"a{len(self.arguments)}" if position else index)
             if position:
-                self.arguments.append(leaves[position - 1])
+                self.arguments.append(Argument(*leaves[position - 1]))
         kinds = tuple(argument.kind for argument in self.arguments)
         self.signature = Signature(tuple(functions), loop_stop, f"{lowered.name}({', '.join(passed)})", kinds)
 
 
-def _flatten(value: Any, per_lane: bool) -> Iterator[Argument]:
-    if is_dataclass(value):
-        for member in fields(value):
-            yield from _flatten(getattr(value, member.name), "per_lane" in member.metadata)
-    else:
-        yield Argument(value, per_lane)
+def _take_apart(value: Any, per_lane: bool, leaves: list[tuple[Any, bool]]) -> Record | None:
+    """Append the value's numbers and arrays to `leaves`, and return its layout."""
+    kind: Any = type(value)
+    if (members := _members(kind)) is None:
+        leaves.append((value, per_lane))
+        return None
+    return Record(kind, tuple([(name, _take_apart(getattr(value, name), flag, leaves)) for name, flag in members]))
+
+
+@cache
+def _members(kind: type) -> list[tuple[str, bool]] | None:
+    return [(member.name, "per_lane" in member.metadata) for member in fields(kind)] if is_dataclass(kind) else None
 
 
 class Device(ABC):

@@ -11,9 +11,9 @@ import builtins
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from usdx_logic.compute.language import PRIMITIVES, larger, smaller
 
@@ -22,8 +22,7 @@ _IN_LITERALS = ("float", "float64", "nan")
 _OPERATORS = {ast.Add: "__add__", ast.Sub: "__sub__", ast.Mult: "__mul__"}
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     """A record's class and its members: each a Record or a leaf. A leaf is an expression, or None in a layout."""
 
     kind: type
@@ -37,12 +36,6 @@ class Lowered:
     name: str
     used: tuple[int, ...]
     returns: Record | None
-
-
-def layout_of(value: Any) -> Record | None:
-    if not is_dataclass(value):
-        return None
-    return Record(type(value), tuple((f.name, layout_of(getattr(value, f.name))) for f in fields(value)))
 
 
 @cache

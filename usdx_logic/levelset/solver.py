@@ -17,7 +17,7 @@ from usdx_logic.levelset.speed import Speed
 from usdx_logic.levelset.speeds.curvature import Curvature
 from usdx_logic.progress import Progress
 
-_DEFAULT_SMOOTHING_VOXELS = 0.2
+_DEFAULT_SMOOTHING_VOXELS = 0.1  # fills specks of noise, yet lets a vessel two voxels wide grow
 _BATCH = 6  # iterations between looks at the front. Even, so that a voxel that swings to and fro counts as still.
 _STIRRING, _RUNNING = 0.04, 0.12  # shares of the top speed
 
@@ -50,7 +50,7 @@ def evolve(
 
     initial: a mask of the image's shape; or a float array that is negative inside and positive outside.
     speed: for example Threshold(100, 200), or DarkerInside(8) + 0.2 * EllipsoidPrior(). NaN voxels do not push.
-    smoothing_mm: the weight of curvature; a fifth of a voxel by default. A tube whose radius is below it cannot grow.
+    smoothing_mm: the weight of curvature; a tenth of a voxel by default. More stops leaks, and thin vessels.
     time_step: the mm that a speed of 1 covers in an iteration; by default the longest stable step.
     tolerance: the share of the front that may still be stirring when it counts as settled. 0 never stops early.
     """

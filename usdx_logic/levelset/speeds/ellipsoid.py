@@ -1,8 +1,8 @@
 """The ellipsoid prior (Galluzzo, equations 4.16 and 4.19)."""
 
 from dataclasses import dataclass
-from math import sqrt
 from itertools import combinations_with_replacement
+from math import sqrt
 
 import numpy as np
 

@@ -1,0 +1,170 @@
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from math import nan, sqrt
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from usdx_logic import UsdxError
+from usdx_logic.compute import IndexList, Launch, Vector, choice, choose_device
+from usdx_logic.compute.cpu import Cpu
+
+THIRD = 1 / 3
+
+
+@dataclass(frozen=True)
+class Spiral:
+    start: Vector
+    turns: int
+
+    def end(self, pitch):
+        point = self.start
+        for _ in range(self.turns):
+            point = Vector(-point.y, point.x, point.z) + Vector(0.0, 0.0, pitch) * THIRD
+        return point
+
+
+def exercise_language(index, spiral, values, results):
+    end = spiral.end(values[index])
+    total = 0.0
+    if end.z > 1.0:
+        total += sqrt(end.dot(end))
+    results[index] = min(total + end.x, nan) + float(index // 3)
+
+
+def keep_multiples_of_three(index, kept):
+    if index % 3 == 0:
+        kept.push(index)
+
+
+def mark(index, marks):
+    marks[index] += 1
+
+
+def run_language(device):
+    results = device.xp.zeros(50, np.float32)
+    values = device.upload(np.linspace(-1, 4, 50), np.float32)
+    device.run(Launch(exercise_language, 50, Spiral(Vector(1.0, 2.0, 0.0), 3), values, results))
+    return device.download(results)
+
+
+def test_a_compiled_kernel_does_what_its_python_does():
+    expected = np.zeros(50)
+    for index in range(50):
+        exercise_language(index, Spiral(Vector(1.0, 2.0, 0.0), 3), np.linspace(-1, 4, 50), expected)
+    np.testing.assert_allclose(run_language(Cpu()), expected, rtol=1e-6)
+
+
+def test_the_generated_cuda_gives_the_bits_of_the_cpu(emulated_gpu):
+    np.testing.assert_array_equal(run_language(emulated_gpu), run_language(Cpu()))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_one_kernel_loops_over_the_list_that_another_filled(threads):
+    device, marks = Cpu(threads), np.zeros(100, np.int32)
+    kept = IndexList.empty(device, 40, np.zeros(1, np.int32))
+    device.run(Launch(keep_multiples_of_three, 100, kept), Launch(mark, kept, marks))
+    assert marks.tolist() == [index % 3 == 0 for index in range(100)]
+    assert not kept.overflowed[0]
+
+
+def test_a_full_list_says_so_and_writes_nothing_beyond_its_end():
+    device, memory = Cpu(1), np.full((1, 20), -1, np.int32)
+    kept = IndexList(memory, device.counters(np.int32), 5, np.zeros(1, np.int32))
+    device.run(Launch(keep_multiples_of_three, 100, kept))
+    assert kept.overflowed[0]
+    assert memory[0].tolist() == [0, 3, 6, 9, 12] + [-1] * 15
+
+
+def test_a_strided_array_is_refused_before_it_can_be_misread():
+    with pytest.raises(ValueError, match="contiguous"):
+        Launch(mark, 5, np.zeros(10, np.int32)[::2])
+
+
+def test_an_unknown_device_is_named():
+    with pytest.raises(UsdxError, match="'tpu'"):
+        choose_device("tpu")
+
+
+@pytest.fixture
+def fresh_choice():
+    choice._prove_gpu.cache_clear()
+    yield
+    choice._prove_gpu.cache_clear()
+
+
+def test_without_cupy_auto_takes_the_cpu_and_cuda_is_an_error(fresh_choice, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert choose_device("auto").description.endswith("(no GPU: CuPy is not installed)")
+    with pytest.raises(UsdxError, match="CuPy is not installed"):
+        choose_device("cuda")
+
+
+def test_auto_takes_a_gpu_that_passes_the_trial(fresh_choice, monkeypatch, emulated_gpu):
+    monkeypatch.setattr(choice, "Cuda", lambda cupy: emulated_gpu)
+    assert choose_device("auto") is emulated_gpu
+    assert emulated_gpu.graph_launches == 2
+
+
+def test_auto_passes_over_a_gpu_that_fails_at_its_first_kernel(fresh_choice, monkeypatch, emulated_gpu):
+    def fail(signature):
+        raise RuntimeError("libnvrtc.so: cannot open shared object file\nmore detail")
+
+    monkeypatch.setattr(emulated_gpu, "compiled", fail)
+    monkeypatch.setattr(choice, "Cuda", lambda cupy: emulated_gpu)
+    assert choose_device("auto").description.endswith("(no GPU: libnvrtc.so: cannot open shared object file)")
+
+
+def run_script(folder, text, **environment):
+    script = folder / "script.py"
+    script.write_text(textwrap.dedent(text))
+    environment = (
+        os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONDONTWRITEBYTECODE": "1"} | environment
+    )
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+USE_HELPER = """
+    import threading
+    import numpy as np
+    from helper import answer
+    from usdx_logic.compute import Launch
+    from usdx_logic.compute.cpu import Cpu
+
+    def fill(index, out):
+        out[index] = answer()
+
+    out = np.zeros(100_000, np.float32)
+    replay = Cpu(2).record([Launch(fill, len(out), out)])
+    threads = [threading.Thread(target=replay, args=[50]) for _ in range(3)]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    print(out.min())
+"""
+
+
+def test_changing_a_helper_in_another_file_recompiles_and_threads_share_any_threading_layer(tmp_path):
+    for answer in ("1.0", "2.0"):
+        (tmp_path / "helper.py").write_text(f"def answer():\n    return {answer}\n")
+        assert run_script(tmp_path, USE_HELPER, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS="2") == answer
+
+
+def test_a_cache_folder_that_cannot_be_made_is_no_obstacle(tmp_path):
+    (tmp_path / "file").touch()
+    script = "from usdx_logic.compute.cache import import_source; print(import_source('answer = 3').answer)"
+    assert run_script(tmp_path, script, USDX_CACHE=str(tmp_path / "file" / "cache"), TMPDIR=str(tmp_path)) == "3"
+
+
+def test_the_numerics_import_without_the_libraries_that_read_files(tmp_path):
+    script = """
+        import sys
+        sys.modules.update(dict.fromkeys(["SimpleITK", "pydicom", "vtk", "PIL", "matplotlib", "jinja2"]))
+        import usdx_logic.cardiac, usdx_logic.levelset, usdx_logic.phantoms
+        print("imported")
+    """
+    assert run_script(tmp_path, script) == "imported"

@@ -45,7 +45,8 @@ def claimJointOutput(className: str, name: str, role: str, sources: Sequence[sli
         if (earlier := findOutput(role, source)) and not comesFrom(earlier, sources):
             slicer.mrmlScene.RemoveNode(earlier)
     node = findJointOutput(role, sources) or addOutput(className, name, role, sources)
-    setSources(node, sources)
+    if sourcesOf(node) != list(sources):
+        setSources(node, sources)
     return node
 
 

@@ -72,17 +72,6 @@ class VolumeInput:
     def imageToLocal(self, points: ArrayLike) -> np.ndarray:
         return transform_points(self.ijkToLocal, self.image.to_ijk(points))
 
-    def scaleWarnings(self) -> list[str]:
-        """For a job that leaves the node at its own spacing. Prefer spacing.adoptSpacing."""
-        if np.allclose(self.image.ijk_to_ras, self.ijkToWorld):
-            return []
-        message = _(
-            "{name} was measured at the spacing given, {spacing} mm. The views, Segment Statistics and saved files "
-            "keep the volume's own spacing until you change it in the Volumes module."
-        )
-        steps = self.image.spacing_mm[self.image.size_ijk > 1]
-        return [message.format(name=self.image.name, spacing=" x ".join(f"{step:g}" for step in steps))]
-
 
 def addVolume(image: Image) -> slicer.vtkMRMLScalarVolumeNode:
     return slicer.util.addVolumeFromArray(image.array, image.ijk_to_ras, image.name)

@@ -54,10 +54,10 @@ class CorrectionControls:
         self.panel.watch(pointLists, [kind.PointStartInteractionEvent], self._pause)
         self.panel.watch(pointLists, [kind.PointModifiedEvent, kind.PointRemovedEvent], self._onPointMoved)
         self.panel.watch(pointLists, [kind.PointEndInteractionEvent, kind.PointPositionDefinedEvent], self._onPointSet)
-        if not (study and ventricle.movedPlaces(study)):
-            self._attempted = []
         if not isBusy:
             self._redrawing = []
+            if self._attempted and not (study and ventricle.movedPlaces(study)):
+                self._attempted = []
 
         shown = self._shownClip(study) if study else None
         browser = shown.browser if isinstance(shown, Loop) else None
@@ -75,8 +75,8 @@ class CorrectionControls:
             shown is not None and bool(shown.inScene(POINTS)) and all(shown.frames(POINTS))
         )
         self.ui.exportButton.enabled = not isBusy
-        isSteered = any(not steeringPoints(node).isEmpty for clip in clips for node in clip.frames(POINTS))
-        self.ui.resetPointsButton.enabled = isSteered and not isBusy
+        steering = (steeringPoints(node) for clip in clips for node in clip.frames(POINTS))
+        self.ui.resetPointsButton.enabled = not isBusy and not all(points.isEmpty for points in steering)
 
     def show(self, phase: int | None) -> None:
         if study := self.study:

@@ -54,7 +54,10 @@ class Points(NamedTuple):
         return Points(*(transform_points(matrix, part) for part in self))
 
     def matches(self, other: Points) -> bool:
-        return all(a.shape == b.shape and np.allclose(a, b, 1e-6, 1e-6) for a, b in zip(self, other, strict=True))
+        if list(map(len, self)) != list(map(len, other)):
+            return False
+        mine, theirs = np.concatenate(self), np.concatenate(other)
+        return bool((abs(mine - theirs) <= 1e-6 * (1 + abs(theirs))).all())
 
     @property
     def isEmpty(self) -> bool:

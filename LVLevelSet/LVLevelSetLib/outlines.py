@@ -66,6 +66,7 @@ class Snapshot:
         from usdx_logic.cardiac import correct_lv
 
         images = [replace(image, scale_source="user") for image in self.images]  # It was accepted when segmenting.
+        progress = replace(progress, on_preview=None)  # The neighbours' surfaces would cover the corrected frame.
         for redrawn in correct_lv(images, memory, self.landmarks, frame, device=device, progress=progress):
             yield redrawn.frame, Outline.of(redrawn.mask, redrawn.landmarks)
 

@@ -94,9 +94,14 @@ class SliceView(View):
     def click(self, ras):
         self.drag(ras, ras)
 
-    def drag(self, from_ras, to_ras):
+    def hover(self, ras):
+        self._send(ras, "MouseMoveEvent")
+
+    def drag(self, from_ras, to_ras, midway=lambda: None):
         self.picture()  # Markups can be picked only once they have been drawn.
         self._send(from_ras, "MouseMoveEvent", "LeftButtonPressEvent")
+        self.hover(np.add(from_ras, to_ras) / 2)
+        midway()
         self._send(to_ras, "MouseMoveEvent", "LeftButtonReleaseEvent")
 
     def _send(self, ras, *events):

@@ -47,6 +47,29 @@ def beat():
     return echo_loop(frames=8, spacing_mm=2)
 
 
+@pytest.fixture(scope="session")
+def cut(beat):
+    from Testing.modules.ventricles import plane_of
+
+    return plane_of(beat)
+
+
+@pytest.fixture(scope="session")
+def traced(beat, cut):
+    from usdx_logic.cardiac import segment_lv
+
+    return segment_lv(cut, times_s=beat.times_s)
+
+
+@pytest.fixture
+def looped(panel, beat, cut, traced):
+    """The panel, after Apply on the 2D loop."""
+    from Testing.modules.ventricles import add_loop, apply_replaying
+
+    scenes.choose_phases(panel, add_loop(cut, beat.times_s)[2])
+    return apply_replaying(panel, traced)
+
+
 @pytest.fixture
 def phases(exam):
     """The exam's end-diastolic and end-systolic volume nodes."""

@@ -12,75 +12,31 @@ import slicer
 import vtk
 
 from LVLevelSet import LVLevelSetLogic
-from Testing.host import wait_until
-from Testing.host.plots import plotted
 from Testing.modules import scenes
 from Testing.modules.scenes import apply, choose, choose_phases, mask_of, nodes_of, scene_contents
 from Testing.modules.ventricles import (
     EDV,
     EF,
     add_loop,
-    answer,
     apply_replaying,
+    curve,
+    differing,
+    dot,
     erase_tip,
     headline,
     headline_of,
+    masks,
     numbers,
     plane_of,
     points_of,
     raise_valve,
     settle,
+    shown,
 )
 from usdx_logic import UsdxError
-from usdx_logic.cardiac import Landmarks, correct_lv, segment_lv
+from usdx_logic.cardiac import segment_lv
 from usdx_logic.image import transform_points
 from usdx_slicer.sequences import frameTimesS
-
-
-@pytest.fixture(scope="module")
-def cut(beat):
-    return plane_of(beat)
-
-
-@pytest.fixture(scope="module")
-def expected(beat, cut):
-    return segment_lv(cut, times_s=beat.times_s)
-
-
-@pytest.fixture
-def applied(panel, beat, cut, expected):
-    """The panel, after Apply on the 2D loop."""
-    choose_phases(panel, add_loop(cut, beat.times_s)[2])
-    return apply_replaying(panel, expected)
-
-
-def shown(frame=None, name="Loop"):
-    """Go to a frame, and find the proxies as a user would."""
-    browser = slicer.util.getNode(f"{name} browser")
-    if frame is not None:
-        browser.SetSelectedItemNumber(frame)
-    names = {"volume": name, "outline": f"{name} left ventricle", "points": f"{name} apex, valve and wall"}
-    nodes = nodes_of("Displayable")
-    return SimpleNamespace(
-        browser=browser, **{key: next(n for n in nodes if n.GetName() == name) for key, name in names.items()}
-    )
-
-
-def masks(name="Loop"):
-    frames = range(shown(name=name).browser.GetNumberOfItems())
-    return [mask_of(now.outline, now.volume) for now in (shown(frame, name) for frame in frames)]
-
-
-def differing(first, second):
-    return [frame for frame, pair in enumerate(zip(first, second, strict=True)) if not np.array_equal(*pair)]
-
-
-def curve():
-    return plotted(nodes_of("PlotChart")[0])["Left ventricle"]
-
-
-def dot():
-    return plotted(nodes_of("PlotChart")[0])["Shown frame"]
 
 
 def test_a_3d_loop_plays_with_the_librarys_outlines_and_exports_them(beat, views, tmp_path):
@@ -114,16 +70,16 @@ def test_a_3d_loop_plays_with_the_librarys_outlines_and_exports_them(beat, views
     assert red_pixels[result.edFrame] > 1.1 * red_pixels[result.esFrame] > 0
 
 
-def test_apply_fills_the_tables_and_the_plot(applied, beat, expected):
+def test_apply_fills_the_tables_and_the_plot(looped, beat, traced):
     before = scene_contents()
-    apply(applied)
+    apply(looped)
     assert scene_contents() == before
-    assert headline(applied) == pytest.approx(headline_of(expected))
-    assert numbers(applied)["Peak ejection rate"] == pytest.approx(expected.peak_ejection_ml_s)
-    assert numbers(applied)["Sphericity"] == pytest.approx(expected.sphericity)
-    assert curve() == pytest.approx(np.column_stack([beat.times_s, expected.volumes_ml]))
+    assert headline(looped) == pytest.approx(headline_of(traced))
+    assert numbers(looped)["Peak ejection rate"] == pytest.approx(traced.peak_ejection_ml_s)
+    assert numbers(looped)["Sphericity"] == pytest.approx(traced.sphericity)
+    assert curve() == pytest.approx(np.column_stack([beat.times_s, traced.volumes_ml]))
     assert slicer.app.applicationLogic().GetSelectionNode().GetActivePlotChartID() == nodes_of("PlotChart")[0].GetID()
-    assert not applied.ui.secondPhaseSelector.visible
+    assert not looped.ui.secondPhaseSelector.visible
 
 
 def test_each_beat_gets_a_row(cut):
@@ -147,10 +103,10 @@ def test_the_index_is_a_time_only_if_its_unit_says_so(cut, values, unit, times_s
     assert frameTimesS(add_loop(cut[:3], values, unit)[1]) == pytest.approx(times_s)
 
 
-def test_the_options_change_the_numbers_at_once_and_stay_with_their_loop(panel, cut, expected):
+def test_the_options_change_the_numbers_at_once_and_stay_with_their_loop(panel, cut, traced):
     volume = add_loop(cut)[2]
     choose_phases(panel, volume)
-    apply_replaying(panel, expected)
+    apply_replaying(panel, traced)
     assert "Peak ejection rate" not in numbers(panel)
     panel.ui.frameRateBox.value, panel.ui.heightBox.value, panel.ui.weightBox.value = 10, 180, 80
     assert curve()[:, 0] == pytest.approx(np.arange(8) / 10)
@@ -172,136 +128,15 @@ def test_the_options_change_the_numbers_at_once_and_stay_with_their_loop(panel, 
     assert (panel.ui.heightBox.value, panel.ui.edFrameBox.value) == (180, 1)
 
 
-def test_an_option_that_cannot_be_right_is_named(applied):
-    before = numbers(applied)
+def test_an_option_that_cannot_be_right_is_named(looped):
+    before = numbers(looped)
     with pytest.raises(UsdxError, match="no frame 8"):
         LVLevelSetLogic().measure(shown().volume, esFrame=8)
-    assert numbers(applied) == before
-    applied.ui.heightBox.value, applied.ui.weightBox.value = 2, 80
-    assert "height of 2 cm" in applied.ui.warningsLabel.text
-    applied.ui.heightBox.value = 0
-    assert numbers(applied) == before
-
-
-def test_moving_the_valve_redraws_that_frame_first_and_then_its_neighbours(applied, cut, expected, monkeypatch):
-    def held_after_the_first(*arguments, progress, **keywords):
-        redrawn = correct_lv(*arguments, progress=progress, **keywords)
-        yield next(redrawn)
-        while is_held:
-            progress.update(0, "Held")
-        yield from redrawn
-
-    is_held = True
-    monkeypatch.setattr("usdx_logic.cardiac.correct_lv", held_after_the_first)
-    raise_valve(shown(3).points)
-    apex, *ring = points_of(shown().points)
-    wait_until(lambda: curve()[3, 1] != pytest.approx(expected.volumes_ml[3]), timeout_s=60)
-    assert differing(masks(), expected.masks) == [3]
-    is_held = False
-    settle(applied)
-
-    wanted = list(expected.masks)
-    for redrawn in correct_lv(cut, expected.memory, {3: Landmarks(apex, np.array(ring))}, 3):
-        wanted[redrawn.frame] = redrawn.mask
-    assert differing(masks(), wanted) == []
-    assert {2, 3, 4} <= set(differing(masks(), expected.masks))
-    assert points_of(shown(3).points) == pytest.approx(np.array([apex, *ring]))
-
-
-def test_a_click_adds_a_wall_point_to_one_frame_and_the_wall_goes_there(applied, cut, expected, views):
-    now = shown(2)
-    _, rows, columns = np.nonzero(expected.masks[2])
-    row = round(rows.mean())
-    edge = columns[rows == row].max()
-    slicer.util.setSliceViewerLayers(background=now.volume, fit=True)
-    now.browser.SetPlaybackActive(True)
-    applied.ui.wallPointsButton.click()
-    views.slices["Red"].click(cut[2].to_ras([edge - 2.5, row, 0]))
-    slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
-    settle(applied)
-    assert np.flatnonzero(masks()[2][0, row]).max() == pytest.approx(edge - 3, abs=1)
-    assert [shown(frame).points.GetNumberOfDefinedControlPoints() for frame in (1, 2, 3)] == [3, 4, 3]
-
-    applied.ui.resetPointsButton.click()
-    settle(applied)
-    assert differing(masks(), expected.masks) == []
-    assert shown(2).points.GetNumberOfControlPoints() == 3
-
-
-def test_playing_the_loop_starts_no_job(applied):
-    masks()
-    wait_until(lambda: not applied.corrections.timer.active)
-    assert not applied.runner.isBusy
-    assert not applied.ui.resetPointsButton.enabled
-
-
-def test_a_point_far_outside_is_named_once_and_changes_no_outline(applied, expected):
-    shown(2).points.SetNthControlPointPositionWorld(0, 900, 0, 0)
-    settle(applied)
-    assert "outside frame 2 of Loop" in applied.ui.statusLabel.text
-    assert differing(masks(), expected.masks) == []
-    wait_until(lambda: not applied.corrections.timer.active)
-    assert not applied.runner.isBusy
-
-
-def test_an_edit_moves_the_curve_and_is_replaced_only_by_consent(applied, expected, monkeypatch):
-    edited, _ = erase_tip(shown(2).outline, shown().volume)
-    shown(5)
-    settle(applied)
-    assert curve()[2, 1] < 0.95 * expected.volumes_ml[2]
-    assert "your edits in frame 2" in applied.ui.warningsLabel.text
-
-    questions = answer(monkeypatch, yes=False)
-    raise_valve(shown(3).points)
-    settle(applied)
-    assert questions == []  # A neighbour's edits are kept without asking.
-    raise_valve(shown(2).points)
-    settle(applied)
-    apply(applied)
-    assert len(questions) == 2
-    assert np.array_equal(masks()[2], edited)
-
-    answer(monkeypatch, yes=True)
-    applied.ui.resetPointsButton.click()
-    settle(applied)
-    assert differing(masks(), expected.masks) == []
-    assert "your edits" not in applied.ui.warningsLabel.text
-
-
-def test_cancelling_keeps_the_earlier_result(applied):
-    raise_valve(shown(3).points)
-    settle(applied)
-    before = masks(), scene_contents(), numbers(applied), points_of(shown(3).points).tolist()
-    applied.ui.resetPointsButton.click()
-    apply(applied)
-    settle(applied)
-    assert applied.ui.statusLabel.text == "Cancelled."
-    assert (scene_contents(), numbers(applied), points_of(shown(3).points).tolist()) == before[1:]
-    assert differing(masks(), before[0]) == []
-
-
-def test_everything_survives_saving_and_loading_the_scene(applied, tmp_path):
-    applied.ui.bodySurfaceBox.value, applied.ui.esFrameBox.value = 1.8, 4
-    raise_valve(shown(1).points)
-    edited, _ = erase_tip(shown(6).outline, shown().volume)
-    settle(applied)
-    before, text, line = masks(), applied.ui.resultLabel.text, curve()
-    scenes.save_and_reload(tmp_path)
-    assert differing(masks(), before) == []
-    settle(applied)
-    assert (applied.ui.resultLabel.text, applied.ui.esFrameBox.value) == (text, 4)
-    assert curve() == pytest.approx(line, rel=1e-5)
-    assert dot()[0] == pytest.approx(line[7], rel=1e-5)
-    assert applied.ui.resetPointsButton.enabled
-
-    contents = scene_contents()
-    raise_valve(shown(5).points)
-    settle(applied)
-    assert scene_contents() == contents
-    assert curve()[5, 1] < line[5, 1]
-    assert differing(masks(), before)[0] >= 3
-    assert np.array_equal(masks()[6], edited)
-    assert "your edits in frame 6 of" in applied.ui.warningsLabel.text
+    assert numbers(looped) == before
+    looped.ui.heightBox.value, looped.ui.weightBox.value = 2, 80
+    assert "height of 2 cm" in looped.ui.warningsLabel.text
+    looped.ui.heightBox.value = 0
+    assert numbers(looped) == before
 
 
 def test_two_loops_give_biplane_volumes_and_either_can_be_corrected(panel, beat, cut):
@@ -332,7 +167,7 @@ def test_two_pairs_give_biplane_volumes(beat):
     assert len(result.segmentations) == 4
 
 
-def test_a_stated_spacing_reaches_every_frame_and_what_was_drawn(applied, cut):
+def test_a_stated_spacing_reaches_every_frame_and_what_was_drawn(looped, cut):
     edited, _ = erase_tip(shown(2).outline, shown().volume)
     logic = LVLevelSetLogic()
     result = logic.segment(shown().volume, spacingMm=(2.2, 2.2))
@@ -360,7 +195,7 @@ def test_a_loop_under_a_transform_is_segmented_again_once_that_changes(panel, cu
     assert np.linalg.norm(np.argwhere(masks()[7])[:, ::-1] - apex_ijk, axis=1).min() < 3
 
 
-def test_a_colour_sequence_with_no_browser_gets_one(cut, expected, beat):
+def test_a_colour_sequence_with_no_browser_gets_one(cut, traced, beat):
     sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", "Colour")
     for time_s, frame in zip(beat.times_s, cut, strict=True):
         volume = slicer.vtkMRMLVectorVolumeNode()
@@ -368,15 +203,15 @@ def test_a_colour_sequence_with_no_browser_gets_one(cut, expected, beat):
         volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(frame.ijk_to_ras))
         sequence.SetDataNodeAtValue(volume, str(time_s))
     result = LVLevelSetLogic().segment(sequence)
-    assert result.volumesMl == pytest.approx(expected.volumes_ml)
+    assert result.volumesMl == pytest.approx(traced.volumes_ml)
     assert result.browser.GetMasterSequenceNode() is sequence
 
 
-def test_a_loop_that_lost_a_frame_is_segmented_afresh(applied):
+def test_a_loop_that_lost_a_frame_is_segmented_afresh(looped):
     sequence = shown().browser.GetMasterSequenceNode()
     sequence.RemoveDataNodeAtValue(sequence.GetNthIndexValue(7))
     raise_valve(shown(2).points)
-    settle(applied)
+    settle(looped)
     assert len(curve()) == 7
     assert {node.GetNumberOfDataNodes() for node in nodes_of("Sequence")} == {7}
 
@@ -389,34 +224,34 @@ def test_frames_on_differing_grids_each_get_an_outline_on_their_own(cut):
     assert differing(masks(), segment_lv(frames).masks) == []
 
 
-def test_apply_brings_back_deleted_nodes_and_takes_a_body_surface_typed_while_it_runs(applied, expected, scene):
+def test_apply_brings_back_deleted_nodes_and_takes_a_body_surface_typed_while_it_runs(looped, traced, scene):
     now = shown()
     for node in now.outline, now.points, *nodes_of("Table"), *nodes_of("PlotChart"):
         scene.RemoveNode(node)
-    applied.ui.applyButton.click()
-    applied.ui.bodySurfaceBox.value = 2
-    settle(applied)
-    assert differing(masks(), expected.masks) == []
+    looped.ui.applyButton.click()
+    looped.ui.bodySurfaceBox.value = 2
+    settle(looped)
+    assert differing(masks(), traced.masks) == []
     assert dot()[0] == pytest.approx(curve()[7])
-    assert numbers(applied)[f"{EDV} index"] == pytest.approx(expected.edv_ml / 2)
+    assert numbers(looped)[f"{EDV} index"] == pytest.approx(traced.edv_ml / 2)
 
 
-def test_export_writes_the_tables_and_never_replaces_an_earlier_export(applied, tmp_path, monkeypatch):
+def test_export_writes_the_tables_and_never_replaces_an_earlier_export(looped, tmp_path, monkeypatch):
     monkeypatch.setattr(qt, "QFileDialog", SimpleNamespace(getExistingDirectory=lambda *_: str(tmp_path)))
-    applied.ui.exportButton.click()
-    applied.ui.exportButton.click()
+    looped.ui.exportButton.click()
+    looped.ui.exportButton.click()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["Loop_ventricle", "Loop_ventricle_2"]
     folder = tmp_path / "Loop_ventricle_2"
-    assert str(folder) in applied.ui.statusLabel.text
+    assert str(folder) in looped.ui.statusLabel.text
 
     def rows(name):
         return list(csv.DictReader((folder / name).read_text(encoding="utf-8-sig").splitlines()))
 
     exported = {row["Measurement"]: float(row["Value"]) for row in rows("measurements.csv")}
-    assert exported == pytest.approx(numbers(applied), rel=1e-5)
+    assert exported == pytest.approx(numbers(looped), rel=1e-5)
     assert [float(row["Volume (mL)"]) for row in rows("curve.csv")] == pytest.approx(curve()[:, 1], rel=1e-5)
     assert len(rows("beats.csv")) == 1
-    assert json.loads((folder / "measurements.json").read_text())["ef_percent"] == numbers(applied)[EF]
+    assert json.loads((folder / "measurements.json").read_text())["ef_percent"] == numbers(looped)[EF]
 
 
 def test_bad_loops_are_named_and_leave_the_scene_as_it_was(cut):

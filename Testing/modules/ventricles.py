@@ -1,6 +1,7 @@
 """Loops to test LVLevelSet on, and what a user does to its results."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import slicer
 from LVLevelSetLib.edits import followEdits
 
 from Testing.host import wait_until
+from Testing.host.plots import plotted
 from Testing.modules import scenes
 
 EDV, ESV, SV, EF = "End-diastolic volume", "End-systolic volume", "Stroke volume", "Ejection fraction"
@@ -41,6 +43,35 @@ def apply_replaying(panel, result):
         patch.setattr("usdx_logic.cardiac.segment_lv", lambda *_, **__: result)
         scenes.apply(panel)
     return panel
+
+
+def shown(frame=None, name="Loop"):
+    """Go to a frame, and find the proxies as a user would."""
+    browser = slicer.util.getNode(f"{name} browser")
+    if frame is not None:
+        browser.SetSelectedItemNumber(frame)
+    names = {"volume": name, "outline": f"{name} left ventricle", "points": f"{name} apex, valve and wall"}
+    nodes = scenes.nodes_of("Displayable")
+    return SimpleNamespace(
+        browser=browser, **{key: next(n for n in nodes if n.GetName() == name) for key, name in names.items()}
+    )
+
+
+def masks(name="Loop"):
+    frames = range(shown(name=name).browser.GetNumberOfItems())
+    return [scenes.mask_of(now.outline, now.volume) for now in (shown(frame, name) for frame in frames)]
+
+
+def differing(first, second):
+    return [frame for frame, pair in enumerate(zip(first, second, strict=True)) if not np.array_equal(*pair)]
+
+
+def curve():
+    return plotted(scenes.nodes_of("PlotChart")[0])["Left ventricle"]
+
+
+def dot():
+    return plotted(scenes.nodes_of("PlotChart")[0])["Shown frame"]
 
 
 def numbers(panel):

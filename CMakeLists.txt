@@ -24,6 +24,7 @@ add_subdirectory(usdx_logic)
 add_subdirectory(usdx_slicer)
 add_subdirectory(LVLevelSet)
 add_subdirectory(ProstateCAD)
+add_subdirectory(TrackingSegmentation)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

@@ -20,6 +20,7 @@ def load_extension():
     host.start()
     host.load_module(ROOT / "ProstateCAD" / "ProstateCAD.py")
     host.load_module(ROOT / "LVLevelSet" / "LVLevelSet.py")
+    host.load_module(ROOT / "TrackingSegmentation" / "TrackingSegmentation.py")
 
 
 def open_panel(name):

@@ -8,7 +8,7 @@ import slicer
 from Testing.host.faults import raising_swallowed_errors
 from Testing.host.views import open_views, save_window
 from Testing.modules import scenes
-from usdx_logic.phantoms import echo_loop
+from usdx_logic.phantoms import echo_loop, trus_exam
 
 
 def ventricle(panel):
@@ -27,7 +27,13 @@ def tissue_map(panel):
     panel.parameters.rfFile = panel.parameters.modelChoice = "demo"
 
 
+def gland(panel):
+    panel.ui.volumeSelector.setCurrentNode(scenes.add_volume(trus_exam(seed=1, spacing_mm=0.7).image))
+    panel.ui.psaBox.value = 6.2
+
+
 PICTURES = {
+    "TrackingSegmentation": ("TrackingSegmentation", gland),
     "ProstateCAD": ("ProstateCAD", tissue_map),
     "LVLevelSet": ("LVLevelSet", ventricle),
     "LVLevelSet-region": ("LVLevelSet", region),

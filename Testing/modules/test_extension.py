@@ -75,7 +75,9 @@ def open_in_a_fresh_slicer(entry_file):
 
 
 def test_cmake_ships_every_file_of_the_module_and_the_packages(installed):
-    module = set().union(*(files_in(ROOT / name, ROOT / name) for name in ("LVLevelSet", "ProstateCAD")))
+    module = set().union(
+        *(files_in(ROOT / name, ROOT / name) for name in ("LVLevelSet", "ProstateCAD", "TrackingSegmentation"))
+    )
     packages = files_in(ROOT / "usdx_logic", ROOT) | files_in(ROOT / "usdx_slicer", ROOT)
     assert files_in(installed, installed) == module | packages
 
@@ -86,6 +88,7 @@ def test_the_installed_module_opens_before_numba_is_installed(installed):
 
 def test_the_installed_tissue_map_opens_before_numba_is_installed(installed):
     assert open_in_a_fresh_slicer(installed / "ProstateCAD.py")[0].startswith("Choose the RF volume")
+    assert open_in_a_fresh_slicer(installed / "TrackingSegmentation.py")[0].startswith("Choose a TRUS")
 
 
 def test_the_module_opens_from_a_checkout_before_numba_is_installed():

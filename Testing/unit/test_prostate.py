@@ -122,10 +122,10 @@ def test_a_model_chooses_a_feature_that_separates_and_beats_no_model(flat, flat_
 
 def test_the_level_set_alone_finds_the_gland_and_the_prior_draws_its_curvatures_to_the_models(flat, flat_model):
     box = np.add(flat.box, [-20, -15, 0, 20, 12, 0])
-    settings = ProstateSettings(features=("srad",), fit_start=False, edge_weight=0.05, prior_weight=1)
+    settings = ProstateSettings(features=("srad",), fit_start=False, edge_weight=0.2, prior_weight=4)
     held = segment_prostate(flat.image, box, flat_model, settings=settings)
     free = segment_prostate(flat.image, box, flat_model, settings=replace(settings, prior_weight=0))
-    assert dice(held.start_mask, flat.mask) < 0.8 < 0.93 < dice(held.mask, flat.mask)
+    assert dice(held.start_mask, flat.mask) < 0.8 < 0.95 < dice(held.mask, flat.mask)
     grey, curvature = held.distributions
     assert grey.similarity > 0.99 > np.sqrt(grey.model * grey.start).sum()
     assert curvature.similarity > free.distributions[-1].similarity
@@ -148,7 +148,7 @@ def test_the_contour_is_previewed_in_place_and_can_be_cancelled(flat):
 
 
 def test_a_collapse_is_flagged_and_not_measured(flat):
-    result = segment_prostate(flat.image, flat.box, settings=ProstateSettings(0, 5, 0))
+    result = segment_prostate(flat.image, flat.box, settings=ProstateSettings(0, 5, 0, 0))
     assert result.area_mm2 is None
     assert "collapsed" in result.warnings[0]
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 from usdx_logic.compute import choose_device
 from usdx_logic.prostate.contour import Contour
 from usdx_logic.prostate.densities import LEVELS, bhattacharyya, estimate_density
-from usdx_logic.prostate.flows import BENDS, CurvatureFlow, PhotometricFlow, curvature_density
+from usdx_logic.prostate.flows import BENDS, CurvatureFlow, PhotometricFlow, SeparationFlow, curvature_density
 from usdx_logic.prostate.glands import generic_curvature
 from usdx_logic.prostate.srad import despeckle
 
@@ -164,6 +164,21 @@ def test_the_photometric_gradient_matches_differences_of_its_coefficient(dimensi
     contour = contour_at(level)
     slope = (flow(contour).gradient() * contour.delta()) @ on_band(contour, push)
     assert slope == pytest.approx(slope_by_differences(lambda each: flow(each).coefficient, level, push), rel=0.01)
+
+
+@both_dimensions
+def test_the_separation_gradient_matches_differences_of_its_coefficient(dimensions):
+    generator, level = np.random.default_rng(0), ball(dimensions)
+    image, push = generator.normal(0.4 + 0.2 * (level > 3), 0.07), 1 + generator.normal(size=level.shape)
+    image[:, :5] = np.nan
+
+    def flow(contour):
+        return SeparationFlow(contour, contour.lattice.framed(CPU, image))
+
+    contour = contour_at(level)
+    slope = (flow(contour).gradient() * contour.delta()) @ on_band(contour, push)
+    assert slope == pytest.approx(slope_by_differences(lambda each: flow(each).coefficient, level, push), rel=0.01)
+    assert flow(contour).speed() @ contour.delta() > 0
 
 
 @both_dimensions

@@ -21,6 +21,7 @@ _WEIGHTS = {
     "photometric_weight": "raise it to follow the features more closely",
     "edge_weight": "raise it for a smoother contour that keeps to edges",
     "prior_weight": "of the curvature prior; 0 turns it off",
+    "separation_weight": "raise it to make inside and outside differ more",
 }
 
 

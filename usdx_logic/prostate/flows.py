@@ -1,4 +1,4 @@
-"""The two Bhattacharyya coefficients that the contour raises, and the outward speeds that raise them (Xu, 4.3)."""
+"""The Bhattacharyya coefficients by which a contour is judged, and the outward speeds that better them (Xu, 4.3)."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from usdx_logic.prostate.densities import BINS, LEVELS, bhattacharyya, estimate_
 # Curvature is tracked as the mean curvature times the gland's radius, which is 1 on any ball.
 _LOWEST_BEND, _BEND_RANGE = -3.0, 9.0
 BENDS = _LOWEST_BEND + _BEND_RANGE * LEVELS
+_ALIKE = 0.9  # a Bhattacharyya coefficient
 _SMOOTHING_TIME = 0.3  # voxels squared: takes out the grid's own noise
 _AVERAGED_OVER = 0.15  # of the radius
 
@@ -60,6 +61,33 @@ class PhotometricFlow:
     def gradient(self) -> Array:
         """V_B itself: times the delta, the derivative of B by phi."""
         return self.speed() * (-self.coefficient / (2 * self.size))
+
+
+class SeparationFlow:
+    """The coefficient between one feature's densities inside and outside the contour (5.4), which should be low.
+
+    Any part of a gland has the whole gland's distribution, so B alone never asks for a part that was left out.
+    """
+
+    def __init__(self, contour: Contour, values: Array) -> None:
+        self._contour, self._values = contour, values
+        known = values == values
+        weights = [(inside := contour.inside()) * known, (1 - inside) * known]
+        self._sizes = [float(each.sum()) + 1e-6 for each in weights]
+        self._densities = [estimate_density(contour.device, values, each) for each in weights]
+        self.coefficient = bhattacharyya(*self._densities)
+
+    def gradient(self) -> Array:
+        """Times the delta, the derivative of the coefficient by phi, on the band."""
+        (inside, outside), (inside_size, outside_size) = self._densities, self._sizes
+        table = (wanted(inside, outside) - self.coefficient) / outside_size
+        table -= (wanted(outside, inside) - self.coefficient) / inside_size
+        return look_up(self._contour.device, table / 2, self._values[self._contour.band])[0]
+
+    def speed(self) -> Array:
+        """The gradient, freed of the two sides' sizes and saturated. It fades out where the two sides look alike."""
+        trust = max(0.0, _ALIKE - self.coefficient)
+        return trust * self._contour.device.xp.tanh(self.gradient() * (2 / sum(1 / size for size in self._sizes)))
 
 
 class CurvatureFlow:

@@ -16,6 +16,7 @@ class ProstateSettings:
     photometric_weight: raise it to follow the tracked features more closely.
     edge_weight: the geodesic term. Raise it for a smoother contour that keeps to edges.
     prior_weight: raise it to hold the curvatures closer to those of other glands. 0 turns the weak prior off.
+    separation_weight: raise it to make inside and outside differ more, in any feature that tells them apart.
     features: those to track; by default the probability and the one that best tells gland from surroundings.
         With the probability, the edge term comes from the boundary evidence; without, from the despeckled image.
     fit_start: start from a surface fitted to the boundary, and not from the ellipsoid in the box.
@@ -25,13 +26,14 @@ class ProstateSettings:
     photometric_weight: float = 3.0
     edge_weight: float = 0.02
     prior_weight: float = 0.5
+    separation_weight: float = 2.0
     features: tuple[str, ...] | None = None
     fit_start: bool = True
     as_printed: bool = False
     max_iterations: int = 300
 
     def __post_init__(self) -> None:
-        weights = self.photometric_weight, self.edge_weight, self.prior_weight
+        weights = self.photometric_weight, self.edge_weight, self.prior_weight, self.separation_weight
         if not all(0 <= weight < inf for weight in weights) or self.max_iterations < 1:
             raise UsdxError("The weights must be 0 or more, and the number of iterations 1 or more.")
         if self.features is not None and not (self.features and set(self.features) <= set(FEATURE_NAMES)):
@@ -49,4 +51,4 @@ DISTRIBUTION_TITLES = {
     "grain": "Local grain",
     "curvature": "Mean curvature times radius",
 }
-THESIS = ProstateSettings(0.5, 1.0, 2.5, ("grey", "srad"), fit_start=False, as_printed=True)
+THESIS = ProstateSettings(0.5, 1.0, 2.5, 0.0, ("grey", "srad"), fit_start=False, as_printed=True)

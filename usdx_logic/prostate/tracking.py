@@ -11,9 +11,9 @@ from usdx_logic.compute import Array
 from usdx_logic.image import Image
 from usdx_logic.progress import Progress
 from usdx_logic.prostate.contour import Contour
-from usdx_logic.prostate.flows import CurvatureFlow, Distribution, PhotometricFlow
+from usdx_logic.prostate.flows import CurvatureFlow, Distribution, PhotometricFlow, SeparationFlow
 from usdx_logic.prostate.scan import Scan
-from usdx_logic.prostate.settings import ProstateSettings
+from usdx_logic.prostate.settings import PROBABILITY, ProstateSettings
 
 _TIME_STEP = 0.5  # the voxels that a speed of 1 covers
 _BATCH = 4  # iterations between looks at the contour. Even, so that one that swings to and fro counts as still.
@@ -47,6 +47,7 @@ def track(scan: Scan, start: Array, guidance: Guidance, settings: ProstateSettin
     contour = Contour(device, start, _PRINTED_REACH) if settings.as_printed else Contour(device, start)
     maps = {name: contour.lattice.framed(device, values) for name, values in guidance.maps.items()}
     edge = contour.lattice.framed(device, guidance.edge)
+    framed = replace(guidance, maps=maps, edge=edge)
     step = _step_as_printed if settings.as_printed else _step
 
     def distributions() -> list[Distribution]:
@@ -61,7 +62,7 @@ def track(scan: Scan, start: Array, guidance: Guidance, settings: ProstateSettin
         before = contour.phi[watched]
         for _ in range(min(_BATCH, settings.max_iterations - iterations)):
             if contour.radius() and len(contour.band):
-                step(contour, PhotometricFlow(contour, maps, guidance.targets), guidance.curvature, edge, settings)
+                step(contour, framed, settings)
                 contour.redistance()
                 _pull_through(scan, contour, guidance.points_mm)
             iterations += 1
@@ -71,24 +72,27 @@ def track(scan: Scan, start: Array, guidance: Guidance, settings: ProstateSettin
     return Tracked(contour.level, last, iterations, converged)
 
 
-def _step(contour: Contour, flow: PhotometricFlow, prior: np.ndarray, edge: Array, settings: ProstateSettings) -> None:
+def _step(contour: Contour, guidance: Guidance, settings: ProstateSettings) -> None:
     xp = contour.device.xp
-    speed = xp.clip(settings.photometric_weight * flow.speed(), -1, 1)
+    speed = settings.photometric_weight * PhotometricFlow(contour, guidance.maps, guidance.targets).speed()
+    for name, values in guidance.maps.items():
+        if name != PROBABILITY and settings.separation_weight:
+            speed += settings.separation_weight * SeparationFlow(contour, values).speed()
+    speed = xp.clip(speed, -1, 1)
     if settings.prior_weight:  # it yields to an edge, and changes the shape but not the size
-        bending, delta = edge[contour.band] * CurvatureFlow(contour, prior).speed(), contour.delta()
+        bending = guidance.edge[contour.band] * CurvatureFlow(contour, guidance.curvature).speed()
+        delta = contour.delta()
         speed += settings.prior_weight * (bending - float((bending * delta).sum() / delta.sum()))
     contour.phi[contour.band] -= _TIME_STEP * xp.clip(speed, -2, 2)
-    contour.shorten(edge, _TIME_STEP * settings.edge_weight * contour.radius())
+    contour.shorten(guidance.edge, _TIME_STEP * settings.edge_weight * contour.radius())
 
 
-def _step_as_printed(
-    contour: Contour, flow: PhotometricFlow, prior: np.ndarray, edge: Array, settings: ProstateSettings
-) -> None:
-    change = settings.photometric_weight * flow.gradient()
+def _step_as_printed(contour: Contour, guidance: Guidance, settings: ProstateSettings) -> None:
+    change = settings.photometric_weight * PhotometricFlow(contour, guidance.maps, guidance.targets).gradient()
     if settings.prior_weight:
-        change += settings.prior_weight * CurvatureFlow(contour, prior, _PRINTED_SMOOTHING_TIME).gradient()
+        change += settings.prior_weight * CurvatureFlow(contour, guidance.curvature, _PRINTED_SMOOTHING_TIME).gradient()
     contour.phi[contour.band] += _PRINTED_TIME_STEP * change
-    contour.shorten(edge, _PRINTED_TIME_STEP * settings.edge_weight)
+    contour.shorten(guidance.edge, _PRINTED_TIME_STEP * settings.edge_weight)
 
 
 def _pull_through(scan: Scan, contour: Contour, points_mm: np.ndarray) -> None:

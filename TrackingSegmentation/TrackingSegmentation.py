@@ -1,0 +1,146 @@
+"""TrackingSegmentation: the prostate's contour, volume and PSA density from transrectal ultrasound."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+)
+
+# In a checkout the shared packages lie one folder up, where Slicer does not look. Installed, they lie beside this file.
+if ((_checkout := Path(__file__).resolve().parents[1]) / "usdx_slicer").is_dir():
+    sys.path.append(str(_checkout))
+
+from TrackingSegmentationLib import gland, measuring, training
+from TrackingSegmentationLib.panel import GlandPanel
+from TrackingSegmentationLib.parameters import TrackingSegmentationParameters
+
+from usdx_slicer.jobs import Job
+from usdx_slicer.packages import requireSolver
+from usdx_slicer.volumes import addVolume
+
+if TYPE_CHECKING:
+    from usdx_logic.prostate import GlandMeasurements, GlandModel, ProstateSettings
+
+
+class TrackingSegmentation(ScriptedLoadableModule):
+    def __init__(self, parent: slicer.qSlicerScriptedLoadableModule) -> None:
+        super().__init__(parent)
+        parent.title = _("Tracking Segmentation")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Ultrasound")]
+        parent.dependencies = ["Markups", "Plots", "Segmentations", "Tables"]
+        parent.contributors = ["USDx contributors"]
+        parent.helpText = _(
+            "Outlines the prostate in 2D or 3D transrectal ultrasound, and gives its size and the PSA density. "
+            "A box or boundary points guide it, and it can learn from your own contours. "
+            "For research only: this is not a medical device."
+        )
+        parent.acknowledgementText = _("The method follows R. S. Xu's thesis (University of Waterloo, 2010).")
+
+
+class TrackingSegmentationLogic(ScriptedLoadableModuleLogic):
+    """Works from the Python console, with no panel:
+
+        from TrackingSegmentation import TrackingSegmentationLogic
+        print(TrackingSegmentationLogic().segment(getNode("TRUS"), psaNgMl=6.2).psaDensity)
+
+    device is "auto", "cpu" or "cuda". Bad input raises UsdxError and leaves the scene as it was.
+    """
+
+    def segment(
+        self,
+        volumeNode: slicer.vtkMRMLScalarVolumeNode,
+        roi: slicer.vtkMRMLMarkupsROINode | slicer.vtkMRMLSegmentationNode | None = None,
+        model: GlandModel | str | os.PathLike[str] | None = None,
+        *,
+        segmentId: str | None = None,
+        points: slicer.vtkMRMLMarkupsNode | None = None,
+        psaNgMl: float | None = None,
+        settings: ProstateSettings | None = None,
+        spacingMm: Sequence[float] | None = None,
+        device: str = "auto",
+    ) -> gland.GlandOutput:
+        """roi is a box that touches the gland, or a rough segment: the first, unless segmentId names another.
+
+        The contour passes through the points. spacingMm, along I, J and K, overrides the volume's own.
+        """
+        return gland.glandJob(
+            volumeNode,
+            roi,
+            model,
+            segmentId=segmentId,
+            pointsNode=points,
+            psaNgMl=psaNgMl,
+            settings=settings,
+            spacingMm=spacingMm,
+            device=device,
+        ).run()
+
+    def measure(self, volumeNode: slicer.vtkMRMLScalarVolumeNode, *, psaNgMl: float | None = None) -> GlandMeasurements:
+        """Bring the table into line with the segmentation's edits, or with another PSA; 0 removes the PSA."""
+        return measuring.measureAgain(volumeNode, psaNgMl)
+
+    def writeReport(self, volumeNode: slicer.vtkMRMLScalarVolumeNode, path: str | os.PathLike[str]) -> None:
+        """One self-contained HTML page."""
+        measuring.writeReport(volumeNode, path)
+
+    def train(
+        self,
+        pairs: Sequence[training.Pair] | None = None,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        device: str = "auto",
+    ) -> training.TrainingOutput:
+        """Learn from (volume, segmentation) pairs, by default all in the scene, and save the model if given a path."""
+        return training.sceneJob(training.pairsInScene() if pairs is None else pairs, path, device).run()
+
+    def parameters(self) -> TrackingSegmentationParameters:
+        """The panel's settings."""
+        return TrackingSegmentationParameters(self.getParameterNode())
+
+    def createJob(self) -> Job:
+        """What Apply runs, with the panel's settings."""
+        chosen = self.parameters()
+        return gland.glandJob(
+            chosen.volume,
+            chosen.start,
+            chosen.modelPath or None,
+            segmentId=chosen.startSegmentId,
+            pointsNode=chosen.points,
+            psaNgMl=chosen.psaNgMl or None,
+            settings=chosen.settings,
+            spacingMm=chosen.spacingMm,
+            device=chosen.device,
+        )
+
+
+class TrackingSegmentationWidget(GlandPanel):
+    def setupControls(self) -> None:
+        self.logic = TrackingSegmentationLogic()
+        super().setupControls()
+
+
+class TrackingSegmentationTest(ScriptedLoadableModuleTest):
+    """Adds a phantom and its result to the scene, and removes nothing from it."""
+
+    def test_phantomGivesItsKnownVolume(self) -> None:
+        requireSolver("auto")
+        from usdx_logic.phantoms import trus_exam
+
+        self.delayDisplay(_("Segmenting a phantom"))
+        exam = trus_exam(spacing_mm=0.8)
+        trueMl = exam.mask.sum() * exam.image.voxel_ml
+        result = TrackingSegmentationLogic().segment(addVolume(exam.image), psaNgMl=6.0)
+        self.assertAlmostEqual(result.volumeMl, trueMl, delta=0.2 * trueMl)
+        self.assertAlmostEqual(result.psaDensity, 6.0 / trueMl, delta=0.03)
+        self.delayDisplay(_("The volume and the PSA density are right"))

@@ -1,0 +1,1 @@
+"""The jobs behind the TrackingSegmentation module, from nodes to nodes."""

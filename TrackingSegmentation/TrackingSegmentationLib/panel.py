@@ -1,0 +1,236 @@
+"""The module's panel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from TrackingSegmentationLib import measuring, plots, training
+from TrackingSegmentationLib.parameters import TrackingSegmentationParameters
+from usdx_logic import UsdxError
+from usdx_logic.prostate.settings import DISTRIBUTION_TITLES
+from usdx_slicer.controls import setChoices, showText
+from usdx_slicer.jobs import Job
+from usdx_slicer.markups import addPointList, placedPoints, placementEvents, startPlacing
+from usdx_slicer.panel import Panel
+from usdx_slicer.segmentations import segmentNames
+from usdx_slicer.tables import findTable
+from usdx_slicer.views import showChart
+
+FOLLOW_DELAY_MS = 300
+
+
+class GlandPanel(Panel):
+    """A subclass sets self.logic."""
+
+    logic: Any
+    parameters: TrackingSegmentationParameters
+
+    def setupControls(self) -> None:
+        setChoices(self.ui.deviceBox, {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU")})
+        self.bind(
+            volume=self.ui.volumeSelector,
+            start=self.ui.startSelector,
+            startSegmentId=self.ui.segmentBox,
+            points=self.ui.pointsSelector,
+            psaNgMl=self.ui.psaBox,
+            shownPlot=self.ui.plotBox,
+            spacingI=self.ui.spacingIBox,
+            spacingJ=self.ui.spacingJBox,
+            spacingK=self.ui.spacingKBox,
+            device=self.ui.deviceBox,
+            asPrinted=self.ui.asPrintedCheck,
+            photometricWeight=self.ui.photometricWeightBox,
+            edgeWeight=self.ui.edgeWeightBox,
+            priorWeight=self.ui.priorWeightBox,
+        )
+        self.ui.drawBoxButton.clicked.connect(self.onDrawBox)
+        self.ui.placePointsButton.clicked.connect(self.onPlacePoints)
+        self.ui.chooseModelButton.clicked.connect(self.onChooseModel)
+        self.ui.clearModelButton.clicked.connect(self.onClearModel)
+        self.ui.showPlotButton.clicked.connect(self.onShowPlot)
+        self.ui.reportButton.clicked.connect(self.onSaveReport)
+        self.ui.trainFromSceneButton.clicked.connect(self.onTrainFromScene)
+        self.ui.trainFromFoldersButton.clicked.connect(self.onTrainFromFolders)
+        self.pointsTimer, self.editsTimer = _singleShot(self.followPoints), _singleShot(self.followEdits)
+        self._followed: slicer.vtkMRMLSegmentationNode | None = None
+        self._usedPoints: list[list[float]] = []
+        showText(self.ui.trainingLabel, "")
+
+    def cleanup(self) -> None:
+        self.pointsTimer.stop()
+        self.editsTimer.stop()
+        super().cleanup()
+
+    def updateControls(self) -> None:
+        chosen = self.parameters
+        segments = segmentNames(chosen.startSegmentation) if chosen.startSegmentation else {}
+        setChoices(self.ui.segmentBox, segments)
+        if chosen.startSegmentId not in segments:
+            chosen.startSegmentId = next(iter(segments), None)
+        for widget in self.ui.segmentLabel, self.ui.segmentBox:
+            widget.visible = bool(segments)
+        pointEvents = [*placementEvents(), slicer.vtkMRMLMarkupsNode.PointModifiedEvent]
+        self.watch(filter(None, [chosen.points]), pointEvents, self.onPointsChanged)
+
+        self.ui.chooseModelButton.text = Path(chosen.modelPath).name or _("None: choose...")
+        self.ui.clearModelButton.visible = bool(chosen.modelPath)
+        for widget in self.ui.photometricWeightBox, self.ui.edgeWeightBox, self.ui.priorWeightBox:
+            widget.enabled = not chosen.asPrinted
+        for widget in self.ui.trainFromSceneButton, self.ui.trainFromFoldersButton:
+            widget.enabled = not self.runner.isBusy
+        self._updateResultControls()
+
+    def _updateResultControls(self) -> None:
+        chosen = self.parameters
+        segmentation = measuring.findSegmentation(chosen.volume)
+        self.ui.resultControls.visible = segmentation is not None
+        charts = plots.findCharts(chosen.volume) if segmentation else {}
+        setChoices(self.ui.plotBox, {name: _(DISTRIBUTION_TITLES[name]) for name in charts})
+        if chosen.shownPlot not in charts:
+            chosen.shownPlot = next(iter(charts), None)
+        if segmentation is not self._followed:
+            self._followed = segmentation
+            events = [slicer.vtkSegmentation.SourceRepresentationModified, slicer.vtkSegmentation.SegmentRemoved]
+            self.watch(filter(None, [segmentation]), events, self.onEdited)
+            self.onEdited()  # It may have been edited while another volume was chosen.
+
+    def missingInput(self) -> str:
+        return "" if self.parameters.volume else _("Choose a TRUS image or volume.")
+
+    def createJob(self) -> Job:
+        self._usedPoints = self._points()
+        return self.logic.createJob()
+
+    def resultTable(self) -> slicer.vtkMRMLTableNode | None:
+        return findTable(measuring.TABLE_ROLE, [self.parameters.volume]) if self.parameters.volume else None
+
+    def askForSpacing(self) -> None:
+        self.ui.advancedSection.collapsed = False
+        self.ui.spacingIBox.setFocus()
+
+    def onChosen(self, name: str) -> None:
+        chosen = self.parameters
+        if name == "volume":
+            chosen.forgetExam()
+            if segmentation := measuring.findSegmentation(chosen.volume):
+                chosen.psaNgMl = measuring.examOf(segmentation).psaNgMl or 0.0
+        elif name == "psaNgMl":
+            self._measure(chosen.psaNgMl)
+
+    # Input
+
+    def onDrawBox(self, *_checked: object) -> None:
+        name = slicer.mrmlScene.GenerateUniqueName(_("Prostate box"))
+        box = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", name)
+        box.CreateDefaultDisplayNodes()
+        box.GetDisplayNode().SetFillVisibility(False)
+        self.parameters.start = box
+        slicer.modules.markups.logic().SetActiveList(box)
+        slicer.app.applicationLogic().GetInteractionNode().SwitchToSinglePlaceMode()
+
+    def onPlacePoints(self, *_checked: object) -> None:
+        if self.parameters.points is None:
+            self.parameters.points = addPointList(_("Boundary"))
+            self.parameters.points.GetDisplayNode().SetPointLabelsVisibility(False)
+        startPlacing(self.parameters.points)
+
+    def onChooseModel(self, *_checked: object) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.parent, _("Gland model"), "", _("Models (*.npz);;All (*)")):
+            self.parameters.modelPath = path
+
+    def onClearModel(self, *_checked: object) -> None:
+        self.parameters.modelPath = ""
+
+    # Following the user's corrections. Each step of a drag or a stroke restarts its timer.
+
+    def onPointsChanged(self, *_event: object) -> None:
+        self.pointsTimer.start(FOLLOW_DELAY_MS)
+
+    def followPoints(self) -> None:
+        if self.parameters is None or self._followed is None or self._points() == self._usedPoints:
+            return
+        if self.runner.isBusy:
+            self.pointsTimer.start(FOLLOW_DELAY_MS)
+        else:
+            self.start(self.createJob)
+
+    def _points(self) -> list[list[float]]:
+        node = self.parameters.points
+        return [point.tolist() for point in placedPoints(node).values()] if node else []
+
+    def onEdited(self, *_event: object) -> None:
+        self.editsTimer.start(FOLLOW_DELAY_MS)
+
+    def followEdits(self) -> None:
+        if self.parameters is not None:
+            self._measure(None)
+
+    def _measure(self, psaNgMl: float | None) -> None:
+        if measuring.findSegmentation(self.parameters.volume):
+            self._attempt(lambda: self.logic.measure(self.parameters.volume, psaNgMl=psaNgMl))
+
+    def _attempt(self, action: Callable[[], object], success: str = "") -> None:
+        try:
+            action()
+        except UsdxError as error:
+            self.setStatus(str(error))
+        else:
+            if success:
+                self.setStatus(success)
+            self.refresh()
+
+    # Output
+
+    def onShowPlot(self, *_checked: object) -> None:
+        if chart := plots.findCharts(self.parameters.volume).get(self.parameters.shownPlot):
+            showChart(chart)
+
+    def onSaveReport(self, *_checked: object) -> None:
+        if path := qt.QFileDialog.getSaveFileName(self.parent, _("Report"), "prostate.html", _("Pages (*.html)")):
+            saved = _("The report is saved as {path}.").format(path=path)
+            self._attempt(lambda: self.logic.writeReport(self.parameters.volume, path), saved)
+
+    # Training
+
+    def onTrainFromScene(self, *_checked: object) -> None:
+        self._train(lambda path: training.sceneJob(training.pairsInScene(), path, self.parameters.device))
+
+    def onTrainFromFolders(self, *_checked: object) -> None:
+        images = qt.QFileDialog.getExistingDirectory(self.parent, _("Folder of images"))
+        masks = images and qt.QFileDialog.getExistingDirectory(self.parent, _("Folder of masks with the same names"))
+        if masks:
+            self._train(lambda path: training.foldersJob(images, masks, path, self.parameters.device))
+
+    def _train(self, createJob: Callable[[str], Job[training.TrainingOutput]]) -> None:
+        path = qt.QFileDialog.getSaveFileName(self.parent, _("Save the model"), "gland-model.npz", _("Models (*.npz)"))
+
+        def jobThatAdopts() -> Job:
+            job = createJob(path)
+            return Job(job.inputs, job.compute, lambda result: self._adopt(job.commit(result), path))
+
+        if path:
+            self.start(jobThatAdopts, _("Reading the cases"))
+
+    def _adopt(self, output: training.TrainingOutput, path: str) -> None:
+        self.parameters.modelPath = path
+        lines = [_("Learned from {count} cases, and chosen as the model.").format(count=output.model.cases)]
+        if output.summary:
+            accuracy = _(
+                "Leaving one patient out: Dice {dice:.3f} ({no_model_dice:.3f} with no model), size within "
+                "{size_error_percent:.1f} %. Each case is in the table {table}."
+            )
+            lines.append(accuracy.format(**output.summary, table=output.table.GetName()))
+        showText(self.ui.trainingLabel, "\n".join(lines + output.warnings))
+
+
+def _singleShot(callback: Callable[[], None]) -> qt.QTimer:
+    timer = qt.QTimer()
+    timer.setSingleShot(True)
+    timer.timeout.connect(callback)
+    return timer

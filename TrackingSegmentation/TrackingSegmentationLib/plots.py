@@ -1,0 +1,78 @@
+"""Each tracked distribution as a chart: the model's, and the contour's at its start and its end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from usdx_logic.prostate.settings import DISTRIBUTION_TITLES
+from usdx_slicer.outputs import addOutput, findOutput
+from usdx_slicer.tables import fillTable
+
+if TYPE_CHECKING:
+    from usdx_logic.prostate.flows import Distribution
+
+# In the order of Distribution's fields.
+_COLUMNS = ("Value", "Model", "Result", "Start")
+_COLORS = {"Start": (0.75, 0.75, 0.75), "Result": (0.12, 0.47, 0.71), "Model": (0.1, 0.1, 0.1)}
+
+
+def findCharts(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> dict[str, slicer.vtkMRMLPlotChartNode]:
+    return {name: chart for name in DISTRIBUTION_TITLES if (chart := findOutput(_role(name, "Chart"), volumeNode))}
+
+
+def writeCharts(
+    distributions: Sequence[Distribution], volumeNode: slicer.vtkMRMLScalarVolumeNode
+) -> dict[str, slicer.vtkMRMLPlotChartNode]:
+    """Charts are refilled in place, so one that is on show follows each run."""
+    for name in DISTRIBUTION_TITLES.keys() - {each.name for each in distributions}:
+        for part in "Chart", *_COLORS, "Table":
+            if outdated := findOutput(_role(name, part), volumeNode):
+                slicer.mrmlScene.RemoveNode(outdated)
+    return {each.name: _writeChart(each, volumeNode) for each in distributions}
+
+
+def readDistributions(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> list[Distribution]:
+    from usdx_logic.prostate.flows import Distribution
+
+    return [
+        Distribution(name, *(slicer.util.arrayFromTableColumn(table, column) for column in _COLUMNS))
+        for name in DISTRIBUTION_TITLES
+        if (table := findOutput(_role(name, "Table"), volumeNode))
+    ]
+
+
+def _writeChart(distribution: Distribution, volumeNode: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLPlotChartNode:
+    title = _(DISTRIBUTION_TITLES[distribution.name])
+
+    def node(className: str, part: str, name: str) -> slicer.vtkMRMLNode:
+        role = _role(distribution.name, part)
+        return findOutput(role, volumeNode) or addOutput(className, name, role, [volumeNode])
+
+    table = node("vtkMRMLTableNode", "Table", f"{volumeNode.GetName()} {title}")
+    columns = distribution.values, distribution.model, distribution.current, distribution.start
+    fillTable(table, dict(zip(_COLUMNS, np.array(columns).tolist(), strict=True)))
+    chart = node("vtkMRMLPlotChartNode", "Chart", f"{volumeNode.GetName()} {title}")
+    chart.SetTitle(_("Match with the model: {match:.3f}").format(match=distribution.similarity))
+    chart.SetXAxisTitle(title)
+    chart.SetYAxisTitle(_("Share of the gland"))
+    chart.RemoveAllPlotSeriesNodeIDs()
+    for column, color in _COLORS.items():
+        series = node("vtkMRMLPlotSeriesNode", column, _(column))
+        series.SetAndObserveTableNodeID(table.GetID())
+        series.SetXColumnName(_COLUMNS[0])
+        series.SetYColumnName(column)
+        series.SetPlotType(series.PlotTypeScatter)
+        series.SetMarkerStyle(series.MarkerStyleNone)
+        series.SetLineStyle(series.LineStyleDash if column == "Model" else series.LineStyleSolid)
+        series.SetColor(*color)
+        chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    return chart
+
+
+def _role(name: str, part: str) -> str:
+    return f"TrackingSegmentation.{name}.{part}"

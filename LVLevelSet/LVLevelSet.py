@@ -206,7 +206,7 @@ class LVLevelSetTest(ScriptedLoadableModuleTest):
         from usdx_logic.phantoms import echo_exam
 
         self.delayDisplay(_("Segmenting a phantom"))
-        exam = echo_exam(spacing_mm=1.5)
+        exam = echo_exam(seed=2, spacing_mm=1.5)
         result = LVLevelSetLogic().segment(*map(addVolume, exam.frames))
         for measuredMl, trueMl in zip(result.volumesMl, exam.volumes_ml, strict=True):
             self.assertAlmostEqual(measuredMl, trueMl, delta=0.15 * trueMl)

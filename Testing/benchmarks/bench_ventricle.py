@@ -53,9 +53,7 @@ def main(device):
     ]
     print_table(f"{len(true)} phantom exams", ["Phase", "Mean Dice", "Lowest"], rows)
     print_agreement("Against the truth", measured, true)
-    print(
-        f"\nBorder contrast of the phantoms: median {np.median(contrasts):.2f}, {min(contrasts):.2f} to {max(contrasts):.2f}"
-    )
+    print("\nBorder contrast of the phantoms, least, median and most:", np.percentile(contrasts, [0, 50, 100]).round(2))
 
     header = ["Seed", "True EF", "EF error", "Curve error, % of EDV", "less its mean", "ED, ES frames off"]
     print_table("Beating phantoms of 20 frames", header, (loop_row(seed, device) for seed in HELD_OUT_LOOPS))

@@ -5,7 +5,7 @@ import SimpleITK as sitk
 
 
 def simpleitk_threshold(image, start, lower, upper):
-    """A function from a number of iterations to the mask. Scalings are the filter's defaults; setting up is not timed."""
+    """A function from a number of iterations to the mask. Scalings are the filter's defaults."""
     features = sitk.GetImageFromArray(image.array.astype(np.float32))
     features.SetSpacing(image.spacing_mm.tolist())
     initial = sitk.GetImageFromArray(start.astype(np.uint8))

@@ -10,7 +10,7 @@ from usdx_logic.cardiac.belief import Belief, updated
 from usdx_logic.cardiac.guidance import guidance
 from usdx_logic.cardiac.landmarks import Landmarks, require_placed_in
 from usdx_logic.cardiac.search import Search
-from usdx_logic.cardiac.tracing import draw_frame, recall
+from usdx_logic.cardiac.tracing import draw_frame, recall, trace_view
 from usdx_logic.cardiac.view import View, standard_view
 from usdx_logic.compute import Device, choose_device
 from usdx_logic.errors import UsdxError
@@ -39,12 +39,19 @@ def correct_lv(
 ) -> Iterator[Redrawn]:
     """Yields the corrected frame, then its neighbours, in which the correction fades out.
 
+    One frame or two are quick enough to be traced afresh, and so come out as segment_lv would give them.
     memory is from the result of segment_lv. landmarks holds all the user's points, for all frames.
     """
     progress = progress or Progress()
     grid, found = recall(memory)
     if len(frames) != len(found):
         raise UsdxError(f"The result has {len(found)} frames but the loop has {len(frames)}. Segment it again.")
+    for n, placed in landmarks.items():
+        require_placed_in(placed, frames[n])
+    if len(frames) <= 2:
+        traced = trace_view(choose_device(device), frames, landmarks, None, progress)
+        yield from (Redrawn(n, traced.masks[n], traced.landmarks[n]) for n in (frame, 1 - frame)[: len(frames)])
+        return
     search = Search(choose_device(device), grid)
     corrected = {n for n, placed in landmarks.items() if len(placed.points_ras)}
 
@@ -55,7 +62,6 @@ def correct_lv(
     @cache
     def change(n: int) -> np.ndarray:
         if n in corrected:
-            require_placed_in(landmarks[n], frames[n])
             return _corrected(search, view(n), found[n], landmarks[n]) - found[n]
         shares = {near: 1 - abs(near - n) / (REACH_FRAMES + 1) for near in corrected if abs(near - n) <= REACH_FRAMES}
         return np.sum([share * change(near) for near, share in shares.items()], axis=0) / max(1, sum(shares.values()))

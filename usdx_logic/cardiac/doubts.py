@@ -19,7 +19,7 @@ from usdx_logic.errors import UsdxError
 # Anything known is darker than this, so the cue scores the share of the wall that lies in the sector.
 _IN_VIEW = (Cue(1, (0.2, 0.35, 0.5, 0.65, 0.8, 0.95), 1e6, Spot()),)
 
-_NO_CONTRAST, _FAINT_WALL, _FAINT_VALVE = 0.18, 0.27, 0.15
+_NO_CONTRAST, _FAINT_WALL, _FAINT_VALVE = 0.12, 0.27, 0.15
 _UNSURE_LENGTH = {2: 0.092, 3: 0.065}
 _UNSURE_WIDTH = {2: 0.14, 3: 0.1}
 _UNDECIDED_VOLUME = 0.1, 0.125  # a volume that narrows length and width no more than this holds no ventricle

@@ -30,15 +30,13 @@ _BLOOD = Spot(0.25)
 WALL_CUES = (
     Cue(5, _APICAL, Spot(1, 5), Spot(1, -5)),
     Cue(3.5, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
-    Cue(1, _APICAL, 0.0, _BLOOD),
-    Cue(3, _MIDDLE, Spot(1, 5), Spot(1, -5)),
-    Cue(3.5, _MIDDLE, Spot(1, 9), Spot(1, -2)),
-    Cue(8, _MIDDLE, Spot(1, 1), _BLOOD),
-    Cue(7.5, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
-    Cue(6, _BASAL, Spot(1, 9), Spot(1, -2)),
+    Cue(4.5, _MIDDLE, Spot(1, 9), Spot(1, -2)),  # no deeper inside, where the papillary muscles are
+    Cue(9, _MIDDLE, Spot(1, 1), _BLOOD),
+    Cue(8.5, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
+    Cue(5, _BASAL, Spot(1, 9), Spot(1, -2)),
 )
 VALVE_CUES = (
-    Cue(3, _VALVE, Spot(1, 0, 2), 1.0),  # the mitral ring is the brightest thing near, open valve or shut
+    Cue(4, _VALVE, Spot(1, 0, 2), 1.0),  # the mitral ring is the brightest thing near, open valve or shut
     Cue(4.5, _VALVE, Spot(1, 0, 2), Spot(1, -2, -8)),
     Cue(4, _VALVE, Spot(1, 4, 1), Spot(1, -5, -4)),
     Cue(2, _VALVE, Spot(1, 0, 5), Spot(0.9, 0, -5)),
@@ -88,7 +86,9 @@ def _score(index: int, judge: Evidence, bullets: Array, scores: Array) -> None:
 
 @cache
 def _tables(cues: tuple[Cue, ...], dimensions: int) -> tuple[np.ndarray, ...]:
-    bright, dark, terms = [], [], []
+    bright: list[np.ndarray] = []
+    dark: list[np.ndarray] = []
+    terms = []
     for cue in cues:
         is_spot = [isinstance(side, Spot) for side in (cue.bright, cue.dark)]
         level = sum(sign * side for sign, side in ((1, cue.bright), (-1, cue.dark)) if not isinstance(side, Spot))

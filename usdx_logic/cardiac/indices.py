@@ -79,7 +79,7 @@ def cardiac_indices(
     ed_frame: int | None = None,
     es_frame: int | None = None,
 ) -> Indices:
-    """ed_frame and es_frame override the frames that are found. A two-chamber view uses its own fullest and emptiest."""
+    """ed_frame and es_frame override the frames that are found. A two-chamber view uses its own."""
     require_sensible(len(cavities), times_s, body_surface_m2, ed_frame, es_frame)
     if two_chamber and (len(cavities) == 1) != (len(two_chamber) == 1):
         raise UsdxError("Give one frame of each view, or at least end diastole and end systole of both.")

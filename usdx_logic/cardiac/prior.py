@@ -1,4 +1,4 @@
-"""What is believed of a ventricle before the image is seen. Nothing here says which frame is smaller, or that any is."""
+"""What is believed of a ventricle before the image is seen. Nothing here says that any frame is smaller."""
 
 from typing import NamedTuple
 

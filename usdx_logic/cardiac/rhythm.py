@@ -1,6 +1,6 @@
 """What a loop's frames say about its rhythm before any is segmented."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.spatial import distance
@@ -21,9 +21,11 @@ def unlikeness(device: Device, views: Sequence[View]) -> np.ndarray:
     return distance.squareform(distance.pdist(samples, "sqeuclidean")) / max(samples.shape[1], 1)
 
 
-def key_frames(unlike: np.ndarray) -> list[int]:
-    """The two frames that differ most, which lie near the two ends of the beat."""
-    return sorted(map(int, np.unravel_index((unlike - np.eye(len(unlike))).argmax(), unlike.shape)))
+def key_frames(unlike: np.ndarray, guided: Collection[int]) -> list[int]:
+    """The two frames that differ most, which lie near the two ends of the beat. One is a guided frame, if any is."""
+    apart = unlike - np.eye(len(unlike))
+    first = max(sorted(guided) or range(len(unlike)), key=lambda frame: apart[frame].max())
+    return sorted([first, int(apart[first].argmax())])
 
 
 def frames_a_beat(unlike: np.ndarray) -> int:

@@ -77,12 +77,12 @@ def _find(
 ) -> tuple[list[Belief], list[str]]:
     """Each frame's bullet, and the doubts about them. Those of a loop come from its two key frames."""
     is_loop = len(frames) > 2
+    guided = {n for n, points in landmarks.items() if points.long_axis_ras is not None}
     unlike = rhythm.unlikeness(search.device, views)
-    keys = rhythm.key_frames(unlike) if is_loop else range(len(frames))
+    keys = rhythm.key_frames(unlike, guided) if is_loop else range(len(frames))
     placed = {place: landmarks[n] for place, n in enumerate(keys) if n in landmarks}
     beliefs = search.phases([views[n] for n in keys], placed, progress.part(0, 0.2 if is_loop else 1))
 
-    guided = {n for n, points in landmarks.items() if points.long_axis_ras is not None}
     warnings = []
     for n, belief in zip(keys, beliefs, strict=True):
         support = Support.of(search, views[n], belief)

@@ -35,6 +35,7 @@ def segment_lv(
     times_s: Sequence[float] | None = None,
     two_chamber: Sequence[Image] | None = None,
     landmarks: Mapping[int, Landmarks] | None = None,
+    two_chamber_landmarks: Mapping[int, Landmarks] | None = None,
     body_surface_m2: float | None = None,
     ed_frame: int | None = None,
     es_frame: int | None = None,
@@ -45,17 +46,15 @@ def segment_lv(
 
     times_s: when each frame was taken; by default what read_frames found. Rates and cardiac output need them.
     two_chamber: the frames of a second 2D view, for biplane volumes.
-    landmarks: the user's points, by the number of the frame that they are in.
+    landmarks, two_chamber_landmarks: the user's points, by the number of the frame that they are in.
     ed_frame, es_frame: override the fullest and the emptiest frame.
     """
-    progress, landmarks = progress or Progress(), landmarks or {}
+    progress, landmarks, other_landmarks = progress or Progress(), landmarks or {}, two_chamber_landmarks or {}
     times_s = getattr(frames, "times_s", None) if times_s is None else times_s
-    _require_one_view(frames)
-    require_sensible(len(frames), times_s, body_surface_m2, ed_frame, es_frame, *landmarks)
-    for number, placed in landmarks.items():
-        require_placed_in(placed, frames[number])
+    _require_one_view(frames, landmarks)
+    require_sensible(len(frames), times_s, body_surface_m2, ed_frame, es_frame)
     if two_chamber:
-        _require_one_view(two_chamber)
+        _require_one_view(two_chamber, other_landmarks)
         if 3 in (frames[0].dimensions, two_chamber[0].dimensions):
             raise UsdxError("A two-chamber view goes with a 2D four-chamber view. A volume needs no second view.")
 
@@ -63,7 +62,8 @@ def segment_lv(
     share = len(frames) / (len(frames) + len(two_chamber or ()))
     first, second = trace_view(device, frames, landmarks, times_s, progress.part(0, share)), None
     if two_chamber:
-        second = trace_view(device, two_chamber, {}, getattr(two_chamber, "times_s", None), progress.part(share, 1))
+        other_times_s = getattr(two_chamber, "times_s", None)
+        second = trace_view(device, two_chamber, other_landmarks, other_times_s, progress.part(share, 1))
     indices = cardiac_indices(
         first.cavities,
         two_chamber=second.cavities if second else None,
@@ -83,7 +83,7 @@ def segment_lv(
     )
 
 
-def _require_one_view(frames: Sequence[Image]) -> None:
+def _require_one_view(frames: Sequence[Image], landmarks: Mapping[int, Landmarks]) -> None:
     if isinstance(frames, Image) or not len(frames):
         raise UsdxError("Give the frames as a list of at least one image.")
     for frame in frames:
@@ -91,3 +91,6 @@ def _require_one_view(frames: Sequence[Image]) -> None:
         require_scale(frame, may_be_loop=True)
         if frame.dimensions != frames[0].dimensions:
             raise UsdxError(f"{frames[0].name} is {frames[0].dimensions}D but {frame.name} is {frame.dimensions}D.")
+    require_sensible(len(frames), None, None, *landmarks)
+    for number, placed in landmarks.items():
+        require_placed_in(placed, frames[number])

@@ -61,7 +61,10 @@ def _box_around(bullet: Bullet, pins_mm: np.ndarray, dimensions: int) -> tuple[n
     """It is centred on the bullet, so that a mirrored image gets a mirrored box."""
     rims = [astuple(bullet.point(u, v, level)) for u in (-1, 1) for v in (-1, 1) for level in (0.3, 0.6, 1)]
     points_mm = np.array([*rims, astuple(bullet.apex), *pins_mm])
-    low, high = points_mm.min(axis=0) - _MARGIN_MM, points_mm.max(axis=0) + (_MARGIN_MM, _MARGIN_MM, 2 * _VOXEL_MM)
+    low, high = (
+        points_mm.min(axis=0) - _MARGIN_MM,
+        points_mm.max(axis=0) + np.array([_MARGIN_MM, _MARGIN_MM, 2 * _VOXEL_MM]),
+    )
     size = np.ceil((high - low) / _VOXEL_MM).astype(int)
     box_to_probe = np.diag([_VOXEL_MM, _VOXEL_MM, _VOXEL_MM, 1])
     box_to_probe[:3, 3] = (low + high - (size - 1) * _VOXEL_MM) / 2

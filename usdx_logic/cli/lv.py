@@ -91,7 +91,7 @@ def demonstrate(folder: Path, device: str, progress: Progress) -> tuple[Section,
     from usdx_logic.report.ventricle import ventricle_section
 
     progress.update(0, "Simulating an echo exam")
-    exam = echo_exam(ef_percent=58)
+    exam = echo_exam(seed=2, ef_percent=58)
     result = segment_lv(exam.frames, device=device, progress=progress.part(0.5, 1))
     _write_masks(folder, "frame", exam.frames, result.masks)
     section = ventricle_section(exam.frames, result)

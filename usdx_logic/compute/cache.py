@@ -9,11 +9,11 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-import platformdirs
-
 
 @cache
 def cache_folder() -> Path:
+    import platformdirs  # Slicer gets it with numba, and measures saved results without either
+
     folder = Path(os.environ.get("USDX_CACHE") or platformdirs.user_cache_dir("usdx"))
     try:
         folder.mkdir(parents=True, exist_ok=True)

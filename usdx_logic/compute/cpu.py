@@ -90,7 +90,7 @@ def _driver() -> Any:
 @cache
 def compiled(signature: Signature) -> Any:
     arguments = "\n".join(
-        f"    a{n} = {'read_array' if is_array else 'read_number'}(slots, {n + 2}, numba.{dtype.name.replace('bool', 'boolean')})"
+        f"    a{n} = {'read_array' if is_array else 'read_number'}(slots, {n + 2}, numba.{dtype})"
         for n, (dtype, is_array) in enumerate(signature.kinds)
     )
     entry = _ENTRY.format(arguments=arguments, loop_stop=signature.loop_stop, loop_body=signature.loop_body)

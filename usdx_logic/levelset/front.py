@@ -30,6 +30,7 @@ class Front:
         self._clock = Clock(device.counters(np.int32))
         self._capacity = 0
         self._motion: tuple[Term, float] | None = None
+        self._replay: Replay | None = None
         self._rebuild(band)
 
     @property
@@ -91,7 +92,7 @@ class Front:
         if 2 * share > self._capacity:
             self._capacity = 4 * share + self.spare_slots
             self._now, self._after = self._empty_layers(), self._empty_layers()
-            self._replay: Replay | None = None
+            self._replay = None
         layers = [self.device.xp.sort(voxels) for voxels in layers]
         for voxels, now, after in zip(layers, vars(self._now).values(), vars(self._after).values(), strict=True):
             now.fill(self.device, voxels)

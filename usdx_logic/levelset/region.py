@@ -1,4 +1,4 @@
-"""Segment anything from seeds with a speed chosen by name: the job behind `usdx levelset` and the module's second mode."""
+"""Segment anything from seeds with a speed chosen by name: `usdx levelset` and the module's second mode."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

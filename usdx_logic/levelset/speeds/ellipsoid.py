@@ -90,5 +90,5 @@ def _fit_front(front: Front) -> np.ndarray | None:
     if fitted is None:
         return None
     shape = np.zeros((3, 4))
-    shape[np.ix_(extended, [*extended, 3])] = fitted
+    shape[np.ix_(extended, np.append(extended, 3))] = fitted
     return shape

@@ -28,8 +28,8 @@ class Threshold(Speed):
             raise UsdxError(f"The range must run from low to high, but is {self.lower:g} to {self.upper:g}.")
 
     def bind(self, front: Front) -> Term:
-        limits = np.clip([self.lower, self.upper], -1e30, 1e30)
-        return _Band(*limits, 1 / (self.contrast or self._typical_margin(front, *limits) / 2))
+        lower, upper = np.clip([self.lower, self.upper], -1e30, 1e30)
+        return _Band(lower, upper, 1 / (self.contrast or self._typical_margin(front, lower, upper) / 2))
 
     def _typical_margin(self, front: Front, lower: float, upper: float) -> float:
         grey = front.device.download(front.field.image[front.active])

@@ -23,6 +23,7 @@ from ProstateCADLib.logic import ProstateCADLogic
 from ProstateCADLib.mapping import DEMO
 from ProstateCADLib.parameters import MODEL_FILE, NO_MODEL, ProstateCADParameters
 from ProstateCADLib.session import TABLE_ROLE, MapSession
+from ProstateCADLib.train_controls import TrainControls
 
 from usdx_logic import UsdxError
 from usdx_logic.rf import Probe
@@ -32,6 +33,7 @@ from usdx_slicer.packages import requireSolver
 from usdx_slicer.panel import Panel
 from usdx_slicer.tables import findTable
 
+_TRAINING_SETTINGS = ("coresFile", "method", "leastGradeGroup", "splits", "seed")
 _VIEW_SETTINGS = ("overlay", "threshold", "opacityPercent", "gland", "needle")
 
 
@@ -87,6 +89,7 @@ class ProstateCADWidget(Panel):
             encoding=ui.encodingBox,
             farFirst=ui.farFirstCheck,
         )
+        self.training = TrainControls(self)
         ui.openButton.clicked.connect(self.onOpenFile)
         ui.simulateButton.clicked.connect(self.onSimulate)
         ui.modelFileButton.clicked.connect(self.onBrowseModel)
@@ -111,6 +114,7 @@ class ProstateCADWidget(Panel):
     def updateControls(self) -> None:
         ui, chosen, session = self.ui, self.parameters, self.session
         self.watch(filter(None, [self.resultTable()]), [vtk.vtkCommand.ModifiedEvent], self.onMeasured)
+        self.training.update()
         ui.modelFileRow.visible = chosen.modelChoice == MODEL_FILE
         ui.openButton.enabled = ui.simulateButton.enabled = not self.runner.isBusy
         ui.reportButton.enabled = session is not None
@@ -155,7 +159,7 @@ class ProstateCADWidget(Panel):
             self.logic.stop()
         elif name in _VIEW_SETTINGS and self.session:
             self.session.setView(self.parameters.view)
-        elif self.session:
+        elif self.session and name not in _TRAINING_SETTINGS:
             self.setStatus(_("Press Apply to use the new setting."))
         self.refresh()
 

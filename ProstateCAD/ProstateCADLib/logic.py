@@ -15,15 +15,15 @@ from ProstateCADLib.display import MapView
 from ProstateCADLib.mapping import MapOutput, mappingJob
 from ProstateCADLib.parameters import ProstateCADParameters
 from ProstateCADLib.session import MapSession
+from ProstateCADLib.training import REPORT_PACKAGES, TrainOutput, coreOnShow, trainingJob
 from usdx_logic import UsdxError
+from usdx_logic.learning.cores import Core
 from usdx_logic.rf.probe import ProbeSource
 from usdx_slicer.jobs import Job
 from usdx_slicer.packages import requirePackages
 
 if TYPE_CHECKING:
     from ProstateCADLib.mapping import ModelSource, Source
-
-REPORT_PACKAGES = ("jinja2>=3.1",)
 
 
 class ProstateCADLogic(ScriptedLoadableModuleLogic):
@@ -61,6 +61,38 @@ class ProstateCADLogic(ScriptedLoadableModuleLogic):
     def stop(self) -> None:
         if self.session:
             self.session.stop()
+
+    def addCore(
+        self,
+        coresPath: str | os.PathLike[str],
+        *,
+        patient: str,
+        core: str,
+        diagnosis: str,
+        tumourPercent: float = 0,
+        gradeGroup: int | None = None,
+    ) -> Core:
+        """Add the needle that is drawn on the recording's firing frame to a CSV table, which may be new."""
+        histology = {"diagnosis": diagnosis, "tumour_percent": tumourPercent, "grade_group": gradeGroup}
+        added = coreOnShow(self.session, patient=patient, name=core, **histology)
+        from usdx_logic.io.cores import add_core
+
+        assert self.session and self.session.player
+        add_core(coresPath, added, self.session.player.recording.given_fields)
+        return added
+
+    def train(
+        self,
+        coresPath: str | os.PathLike[str],
+        modelPath: str | os.PathLike[str],
+        probe: ProbeSource = None,
+        *,
+        leastGradeGroup: int = 1,
+        device: str = "auto",
+        **settings: Any,
+    ) -> TrainOutput:
+        """Saves the model, with its report and figures beside it. settings are those of TrainingSettings."""
+        return trainingJob(coresPath, modelPath, probe, leastGradeGroup, device, settings).run()
 
     def writeReport(self, path: str | os.PathLike[str]) -> None:
         """The frame on show, as one HTML file."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from ProstateCADLib.display import BINARY, MapView
 from ProstateCADLib.mapping import DEMO
+from usdx_logic.learning import TrainingSettings
 from usdx_slicer.parameters import NodeChoice, Parameters, Setting
 
 NO_MODEL, MODEL_FILE = "none", "file"
@@ -35,6 +36,12 @@ class ProstateCADParameters(Parameters):
     opacityPercent = Setting(40)
     gland = NodeChoice()
     needle = NodeChoice()
+
+    coresFile = Setting("")
+    method = Setting(TrainingSettings.method)
+    leastGradeGroup = Setting(1)
+    splits = Setting(TrainingSettings.splits)
+    seed = Setting(TrainingSettings.seed)
 
     geometry = Setting("")
     samplingMhz = Setting(0.0)

@@ -139,7 +139,7 @@ def test_a_long_recording_is_not_held_in_memory(tmp_path, write):
 def test_a_truncated_file_is_named(tmp_path, write):
     path = write(tmp_path)
     path.write_bytes(path.read_bytes()[:-700])
-    with pytest.raises(UsdxError, match=f"{path.name} is cut short"):
+    with pytest.raises(UsdxError, match=f"{path.name}.* cut short"):
         read_rf(path, PROBE)
 
 
@@ -154,7 +154,7 @@ def test_a_file_that_is_cut_or_removed_while_open_is_named(tmp_path):
         frames[0]
 
 
-@pytest.mark.parametrize("write", WRITERS[:-1])
+@pytest.mark.parametrize("write", WRITERS)
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(at=strategies.integers(0, 520), damage=strategies.binary(min_size=1, max_size=4))
 def test_a_damaged_header_gives_frames_or_one_clear_error(tmp_path, write, at, damage):
@@ -168,7 +168,9 @@ def test_a_damaged_header_gives_frames_or_one_clear_error(tmp_path, write, at, d
 
 
 def test_a_header_that_claims_too_much_is_refused_before_anything_is_unpacked(tmp_path):
-    header = "DimSize = 60000 60000 9\nCompressedData = True\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    header = (
+        "NDims = 3\nDimSize = 60000 60000 9\nCompressedData = True\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
     (tmp_path / "a.mha").write_bytes(header.encode() + zlib.compress(bytes(1000)))
     with pytest.raises(UsdxError, match="claims 9 frames of 60000 x 60000"):
         read_rf(tmp_path / "a.mha", PROBE)

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from usdx_logic.cli import cad_stream
+from usdx_logic.cli import cad_stream, cad_train
 from usdx_logic.cli.cad_options import add_mapping, add_probe, load_model, mapper_options
 from usdx_logic.cli.common import add_command, print_result, terminal_progress
 
@@ -31,6 +31,7 @@ def register(commands: Commands) -> None:
     add_probe(parser)
     add_mapping(parser)
     cad_stream.register(actions)
+    cad_train.register(actions)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from usdx_logic.io.rf_clarius import read_clarius
 from usdx_logic.io.rf_frames import RfFrames
 from usdx_logic.io.rf_plus import read_plus
 from usdx_logic.io.rf_ultrasonix import read_ultrasonix
+from usdx_logic.io.stored import reading
 from usdx_logic.rf.calibration import require_rf
 from usdx_logic.rf.probe import Probe, ProbeSource, probe_fields, unpack
 
@@ -35,7 +35,8 @@ READERS = {
 class Recording:
     """frames is (frame, line, sample), from the probe outward: real for RF and complex for IQ.
 
-    times_s counts from the first frame, and is None if the file gives no times.
+    times_s counts from the first frame, and is None if the file gives no times. header_fields is what the file
+    itself says of the probe, and given_fields is what the user said.
     """
 
     frames: RfFrames
@@ -43,6 +44,9 @@ class Recording:
     times_s: np.ndarray | None
     name: str
     warnings: tuple[str, ...] = ()
+    path: Path | None = None
+    header_fields: dict[str, Any] = field(default_factory=dict)
+    given_fields: dict[str, Any] = field(default_factory=dict)
 
     @property
     def frames_per_s(self) -> float | None:
@@ -55,11 +59,11 @@ def read_rf(path: str | os.PathLike[str], probe: ProbeSource = None) -> Recordin
     """probe is a Probe, a probe file or a dictionary of its fields. It fills in, and overrides, what the file says."""
     path = Path(path)
     reader = READERS.get(path.suffix.lower())
-    if not path.is_file():
-        raise UsdxError(f"Cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}.")
-    if not reader:
-        raise UsdxError(f"{path.name} is not in a known RF format ({', '.join(READERS)}); B-mode pictures hold no RF.")
-    with _reading(path):
+    with reading(path):
+        if not reader:
+            raise UsdxError(
+                f"{path.name} is not in a known RF format ({', '.join(READERS)}). B-mode pictures hold no RF."
+            )
         stored = reader(path)
     # A Probe always has these two fields, so their defaults must not override the file's word.
     given = {name: value for name, value in probe_fields(probe).items() if value or name not in _OFF_BY_DEFAULT}
@@ -67,7 +71,7 @@ def read_rf(path: str | os.PathLike[str], probe: ProbeSource = None) -> Recordin
     encoding, far_first = fields.get("encoding"), fields.get("far_first", False)
 
     def read(number: int) -> np.ndarray:
-        with _reading(path):
+        with reading(path):
             frame = unpack(stored.read(number), encoding, far_first)
         return frame[::-1] if stored.last_line_first else frame
 
@@ -80,7 +84,8 @@ def read_rf(path: str | os.PathLike[str], probe: ProbeSource = None) -> Recordin
     found = replace(Probe.from_fields(fields, path.name), encoding=None, far_first=False)
     found = replace(found, start_depth_mm=found.start_depth_mm or delay_samples * found.sample_mm)
     times_s = None if stored.times_s is None else stored.times_s - stored.times_s[0]
-    return Recording(frames, found, times_s, path.name, (*stored.warnings, *_overridden(stored.probe_fields, given)))
+    warnings = (*stored.warnings, *_overridden(stored.probe_fields, given))
+    return Recording(frames, found, times_s, path.name, warnings, path, stored.probe_fields, given)
 
 
 def simulated_recording() -> Recording:
@@ -96,11 +101,3 @@ def _overridden(in_file: dict[str, Any], given: dict[str, Any]) -> Iterator[str]
     for name, value in in_file.items():
         if value and given.get(name, value) != value:
             yield f"The file gives {name} as {value}, but the probe's {given[name]} is used."
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsdxError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error

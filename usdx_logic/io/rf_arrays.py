@@ -1,12 +1,9 @@
 """RF as plain arrays: NumPy's .npy and MATLAB's .mat."""
 
-import zlib
 from collections.abc import Callable
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
-import scipy.io
 
 from usdx_logic.errors import UsdxError
 from usdx_logic.io.rf_frames import StoredRf
@@ -20,7 +17,7 @@ def read_npy(path: Path) -> StoredRf:
     def frames() -> np.ndarray:
         try:
             array = np.lib.format.open_memmap(path, "r")
-        except (ValueError, SyntaxError, TokenError, OverflowError, TypeError) as error:
+        except ValueError as error:
             raise UsdxError(f"{path.name} is cut short, or is not an array of numbers.") from error
         return array[np.newaxis] if array.ndim == 2 else array
 
@@ -32,13 +29,15 @@ def read_npy(path: Path) -> StoredRf:
 
 def read_mat(path: Path) -> StoredRf:
     """Only version 7.3 can be read a frame at a time; earlier ones are compressed whole."""
+    import scipy.io  # slow to import
+
+    if scipy.io.matlab.matfile_version(path)[0] == _HDF5_MAT:
+        return _read_hdf5(path)
+    name = _rf_variable(path, {name: shape for name, shape, _ in scipy.io.whosmat(path)})
     try:
-        if scipy.io.matlab.matfile_version(path)[0] == _HDF5_MAT:
-            return _read_hdf5(path)
-        name = _rf_variable(path, {name: shape for name, shape, _ in scipy.io.whosmat(path)})
         array = scipy.io.loadmat(path, variable_names=[name])[name]
-    except (ValueError, TypeError, IndexError, OSError, zlib.error, scipy.io.matlab.MatReadError) as error:
-        raise UsdxError(f"{path.name} is cut short, or is not a MATLAB file.") from error
+    except OSError as error:
+        raise UsdxError(f"{path.name} is cut short.") from error
     return _by_layout(path, array.shape, lambda index: np.array(array[index]))
 
 

@@ -38,6 +38,7 @@ def _zone_warnings(frame: np.ndarray) -> tuple[str, ...]:
     """With several focal zones, a line holds each zone's echoes in turn, and the header does not say so."""
     if frame.shape[1] < 4 * _ZONE_OVERLAP:
         return ()
+    frame = frame[:: max(1, len(frame) // 16)]
     spectrum = np.fft.rfft(np.diff(frame - frame.mean(axis=0)))  # without ring-down and drift, which also repeat
     echo = np.fft.ifft(spectrum, frame.shape[1] - 1)
     echo /= np.abs(echo) + 1e-9

@@ -29,8 +29,8 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(int)]
 
-    @abstractmethod
-    def _fit(self, samples: np.ndarray, positive: np.ndarray) -> None: ...
+    def _fit(self, samples: np.ndarray, positive: np.ndarray) -> None:
+        raise NotImplementedError
 
     @abstractmethod
     def _decide(self, samples: np.ndarray) -> np.ndarray: ...

@@ -8,7 +8,6 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
-from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils import gen_batches
 
 from usdx_logic.learning.base import BinaryClassifier
@@ -31,8 +30,7 @@ class FLD(BinaryClassifier):
     def _fit(self, samples: np.ndarray, positive: np.ndarray) -> None:
         mapped = self._mapped(samples)
         scatter, gap = within_class_scatter(mapped, positive)
-        direction = solve_with_ridge(scatter, self.ridge * (np.trace(scatter) / len(scatter) or 1), gap)
-        self.coef_, self.intercept_ = centred(direction, mapped @ direction, positive)
+        self.coef_, self.intercept_ = discriminant(mapped, fld_direction(scatter, gap, self.ridge), positive)
 
     def _decide(self, samples: np.ndarray) -> np.ndarray:
         return self._mapped(samples) @ self.coef_ + self.intercept_
@@ -45,7 +43,7 @@ class QFLD(FLD):
         self.ridge = ridge
 
     def _mapped(self, samples: np.ndarray) -> np.ndarray:
-        return PolynomialFeatures(include_bias=False).fit_transform(samples)
+        return quadratic_terms(samples)
 
 
 class GaussianDiscriminant(BinaryClassifier):
@@ -81,7 +79,7 @@ class GDAFLD(GaussianDiscriminant):
     def _fit(self, samples: np.ndarray, positive: np.ndarray) -> None:
         kernel = self._keep(samples)
         direction = gda_direction(centred_kernel(kernel), positive, self.ridge)
-        self.dual_coef_, self.intercept_ = centred(direction, kernel @ direction, positive)
+        self.dual_coef_, self.intercept_ = discriminant(kernel, direction, positive)
 
 
 class KFD(GaussianDiscriminant):
@@ -96,8 +94,14 @@ class KFD(GaussianDiscriminant):
         kernel = self._keep(samples)
         scatter, gap = within_class_scatter(kernel, positive)
         direction = solve_with_ridge(scatter, self.mu, gap)
-        self.dual_coef_, _ = centred(direction, kernel @ direction, positive)
+        self.dual_coef_, _ = discriminant(kernel, direction, positive)
         self.intercept_ = svm_bias(kernel @ self.dual_coef_, positive, self.C)
+
+
+def quadratic_terms(samples: np.ndarray) -> np.ndarray:
+    """The features, and then their products in the order of an upper triangle."""
+    rows, columns = np.triu_indices(samples.shape[1])
+    return np.hstack([samples, samples[:, rows] * samples[:, columns]])
 
 
 def gaussian(squared_distances: np.ndarray, sigma: float) -> np.ndarray:
@@ -119,6 +123,10 @@ def solve_with_ridge(matrix: np.ndarray, ridge: float, target: np.ndarray) -> np
     return linalg.cho_solve(linalg.cho_factor(padded.T, overwrite_a=True, check_finite=False), target)
 
 
+def fld_direction(scatter: np.ndarray, gap: np.ndarray, ridge: float) -> np.ndarray:
+    return solve_with_ridge(scatter, ridge * (np.trace(scatter) / len(scatter) or 1), gap)
+
+
 def centred_kernel(kernel: np.ndarray) -> np.ndarray:
     means = kernel.mean(axis=0)
     return kernel - means - (means - means.mean())[:, np.newaxis]
@@ -129,8 +137,9 @@ def gda_direction(centred_matrix: np.ndarray, positive: np.ndarray, ridge: float
     return solve_with_ridge(centred_matrix, ridge, positive - positive.mean())
 
 
-def centred(direction: np.ndarray, projections: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, float]:
-    """The weights and bias that take the classes' mean projections to -1 and 1 (2.22)."""
+def discriminant(mapped: np.ndarray, direction: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights and bias along this direction that take the two classes' means to -1 and 1 (2.22)."""
+    projections = mapped @ direction
     low, high = projections[~positive].mean(), projections[positive].mean()
     scale = 2 / (high - low) if high > low else 0.0
     return scale * direction, -scale * (low + high) / 2

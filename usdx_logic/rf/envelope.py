@@ -13,6 +13,8 @@ import numpy as np
 
 from usdx_logic.compute import Array, Device, Launch
 from usdx_logic.compute.language import clamp, multiply_add
+from usdx_logic.rf.calibration import Calibration, require_rf
+from usdx_logic.rf.probe import Probe
 from usdx_logic.rf.quick_math import DB_PER_DOUBLING, quick_log2
 from usdx_logic.rf.settings import FeatureSettings
 
@@ -116,19 +118,12 @@ def _detect(sample: int, signal: _BandPass | _Iq, rails: Array, gain: float, lev
 
 
 class EnvelopeDetector:
-    """Holds the buffers for frames of one shape. After `load`, running `launch` fills `envelope`."""
+    """Holds the buffers for frames like the given one. After `load`, running `launch` fills `envelope`."""
 
     def __init__(
-        self,
-        device: Device,
-        shape: tuple[int, int],
-        settings: FeatureSettings,
-        *,
-        is_iq: bool,
-        cycles_per_sample: float,
-        tissue_db: float,
+        self, device: Device, like: np.ndarray, probe: Probe, calibration: Calibration, settings: FeatureSettings
     ) -> None:
-        lines, samples = shape
+        (lines, samples), is_iq = like.shape, np.iscomplexobj(like)
         stride = samples + _GAP
         self._device = device
         buffers = [device.xp.zeros(lines * stride + 2 * _GAP, np.float32) for _ in range(1 + is_iq)]
@@ -137,12 +132,13 @@ class EnvelopeDetector:
         power, level, grey, marks = (device.xp.empty((lines, stride), kind) for kind in ("f4", "i2", "i1", "i1"))
         least_echo_like = _LEAST_ECHO_LIKE_IQ if is_iq else _LEAST_ECHO_LIKE_RF
         self.envelope = Envelope(power, level, grey, marks, lines, stride, least_echo_like)
-        signal = _signal(device, buffers, settings.envelope, cycles_per_sample)
-        gain, levels = 10 ** (-tissue_db / 10), float(settings.grey_levels)
+        signal = _signal(device, buffers, settings.envelope, calibration.echo_hz / probe.sampling_hz)
+        gain, levels = 10 ** (-calibration.tissue_db / 10), float(settings.grey_levels)
         self.launch = Launch(_detect, lines * stride, signal, self._rails, gain, levels, self.envelope)
 
-    def load(self, frame: np.ndarray, rails: tuple[float, float]) -> None:
+    def load(self, frame: np.ndarray) -> None:
         """Samples that reach the rails, the frame's lowest and highest value, are marked as clipped."""
+        rails = require_rf(frame)
         on_device = self._device.upload(frame, frame.dtype.newbyteorder("="))
         self._parts[0][...] = on_device.real
         if len(self._parts) == 2:

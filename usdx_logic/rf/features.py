@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from usdx_logic.compute import Device
-from usdx_logic.rf.calibration import Calibration, require_rf
+from usdx_logic.rf.calibration import Calibration
 from usdx_logic.rf.envelope import EnvelopeDetector
 from usdx_logic.rf.nakagami import nakagami_launches
 from usdx_logic.rf.probe import Probe
@@ -31,14 +31,7 @@ class FeatureExtractor:
         corners: np.ndarray,
     ) -> None:
         self._device = device
-        self._detector = EnvelopeDetector(
-            device,
-            like.shape,
-            settings,
-            is_iq=np.iscomplexobj(like),
-            cycles_per_sample=calibration.echo_hz / probe.sampling_hz,
-            tissue_db=calibration.tissue_db,
-        )
+        self._detector = EnvelopeDetector(device, like, probe, calibration, settings)
         self.envelope = self._detector.envelope
         self.names = tuple(dict.fromkeys((*FEATURES[:2], *settings.features)))
         tiles = Tiles.of(device, corners.reshape(-1, 2), settings.roi)
@@ -51,7 +44,7 @@ class FeatureExtractor:
         ]
 
     def load(self, frame: np.ndarray) -> None:
-        self._detector.load(frame, require_rf(frame))
+        self._detector.load(frame)
 
     def download(self) -> dict[str, np.ndarray]:
         """A copy of each feature, with NaN for the ROIs that cannot be assessed."""

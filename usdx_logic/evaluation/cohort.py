@@ -11,8 +11,8 @@ import numpy as np
 from usdx_logic.errors import UsdxError
 from usdx_logic.evaluation.agreement import Agreement, agreement
 from usdx_logic.evaluation.contours import score_contour
+from usdx_logic.evaluation.overlap import on_grid_of
 from usdx_logic.image import Image
-from usdx_logic.prostate.inputs import mask_on_grid
 from usdx_logic.scale import LARGEST_VIEW_MM, has_scale
 
 LEAST_PAIRS = 3  # two points always lie on a line
@@ -51,8 +51,10 @@ def score_masks(result: Image, reference: Image) -> dict[str, float]:
     """They meet in world space, on the result's grid, which grows where the reference reaches beyond it."""
     if not reference.array.any():
         raise UsdxError(f"The reference {reference.name} is empty.")
+    if result.dimensions != reference.dimensions:
+        raise UsdxError(f"{result.name} is {result.dimensions}D, but {reference.name} is {reference.dimensions}D.")
     grown = _grown_over(result, reference)
-    return asdict(score_contour(grown, mask_on_grid(reference, grown)))
+    return asdict(score_contour(grown, on_grid_of(reference, grown)))
 
 
 def _sharing_scale(mask: Image, other: Image) -> Image:

@@ -8,6 +8,7 @@ import pydicom
 from pydicom import uid
 
 from usdx_logic.io.grey import grey_of
+from usdx_logic.io.itk import itk_array
 from usdx_logic.io.stored import CUT_SHORT, Unreadable
 
 _PYDICOM_3 = hasattr(pydicom.Dataset, "pixel_array_options")  # Slicer 5.10 has pydicom 2
@@ -51,9 +52,7 @@ def _samples(dataset: pydicom.Dataset, path: Path, shape: tuple[int, int, int, i
     if syntax in uid.MPEGTransferSyntaxes:
         raise Unreadable("it holds MPEG video. Export it uncompressed or as JPEG")
     if syntax in _BEYOND_PILLOW:
-        from usdx_logic.io.itk import itk_image, sitk
-
-        return sitk.GetArrayFromImage(itk_image(path, "GDCMImageIO")).reshape(*shape[:3], -1)
+        return itk_array(path, "GDCMImageIO").reshape(*shape[:3], -1)
     dataset.NumberOfFrames = shape[0]
     if _PYDICOM_3:
         dataset.pixel_array_options(raw=True)  # as pydicom 2 does: Y is already the grey level

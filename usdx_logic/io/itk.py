@@ -15,7 +15,7 @@ from usdx_logic.io.stored import LPS_TO_RAS, Stored, Unreadable, placement
 
 def read_with_itk(path: Path, image_io: str) -> Stored:
     """A fourth axis counts frames."""
-    stored = itk_image(path, image_io)
+    stored = _itk_image(path, image_io)
     array = sitk.GetArrayFromImage(stored)
     if array.dtype.kind == "c":
         raise Unreadable("it holds complex numbers, not grey levels")
@@ -25,7 +25,11 @@ def read_with_itk(path: Path, image_io: str) -> Stored:
     return Stored(grey_frames(array), placement(steps, stored.GetOrigin()))
 
 
-def itk_image(path: Path, image_io: str) -> sitk.Image:
+def itk_array(path: Path, image_io: str) -> np.ndarray:
+    return sitk.GetArrayFromImage(_itk_image(path, image_io))
+
+
+def _itk_image(path: Path, image_io: str) -> sitk.Image:
     was_warning = sitk.ProcessObject.GetGlobalWarningDisplay()
     sitk.ProcessObject.GlobalWarningDisplayOff()  # it prints source lines and addresses for harmless quirks
     try:

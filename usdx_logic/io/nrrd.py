@@ -1,6 +1,6 @@
 """NRRD, with Slicer's sequences and layered segmentations.
 
-ITK reads only the voxels of plain images. It drops units, turns LAS space half round, mistakes a list of three for a
+ITK only unpacks the voxels, where it can. It drops units, turns LAS space half round, mistakes a list of three for a
 colour and cannot read a colour sequence.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from usdx_logic.io.grey import grey_of
 from usdx_logic.io.headers import Header, read_nrrd_header
-from usdx_logic.io.itk import read_with_itk
+from usdx_logic.io.itk import itk_array
 from usdx_logic.io.limits import require_within_limits
 from usdx_logic.io.stored import Stored, placement
 
@@ -35,12 +35,10 @@ def read_nrrd(path: Path) -> Stored:
     require_within_limits(sizes["space"], frames, colours * header.dtype.itemsize)
     header.require_data()
 
-    if "frames" in roles:
-        order = [len(roles) - 1 - axis for role in ("frames", "space", "colours") for axis in _axes(roles, role)[::-1]]
-        array = header.voxels().transpose(order).reshape(frames, *[*sizes["space"], 1][2::-1], colours)
-        voxels = grey_of(array)
-    else:
-        voxels = read_with_itk(path, "NrrdImageIO").voxels
+    is_for_itk = header.encoding != "raw" and set(roles[1:]) == {"space"}
+    array = itk_array(path, "NrrdImageIO").reshape(header.sizes[::-1]) if is_for_itk else header.voxels()
+    order = [len(roles) - 1 - axis for role in ("frames", "space", "colours") for axis in _axes(roles, role)[::-1]]
+    voxels = grey_of(array.transpose(order).reshape(frames, *[*sizes["space"], 1][2::-1], colours))
     units = _space_units(header, roles)
     return Stored(
         voxels,

@@ -37,5 +37,5 @@ def as_labels(layers: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
         return layers
     labels = np.zeros((1, *layers.shape[1:]), np.min_scalar_type(len(segments)))
     for number, segment in enumerate(segments, 1):
-        labels[0, segment.mask(layers)] = number
+        np.maximum(labels, segment.mask(layers) * labels.dtype.type(number), out=labels)
     return labels

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from usdx_logic.errors import UsdxError
+from usdx_logic.evaluation.overlap import on_grid_of
 from usdx_logic.image import Image
 from usdx_logic.scale import has_scale
 
@@ -45,16 +45,14 @@ def mask_on_grid(mask: Image | np.ndarray, image: Image) -> np.ndarray:
             raise UsdxError(f"The mask has the shape {mask.shape}, but {image.name} has {image.array.shape}.")
         mask = Image(mask.reshape(image.array.shape), image.ijk_to_ras, name=f"The mask of {image.name}")
     inside = mask.array > 0
-    if inside.all() or not inside.any():
+    if (inside.all() and inside.shape == image.array.shape) or not inside.any():
         raise UsdxError(f"{mask.name} {'marks every voxel' if inside.any() else 'is empty'}, so it outlines no gland.")
     if mask.dimensions != image.dimensions:
         raise UsdxError(f"{mask.name} is {mask.dimensions}D, but {image.name} is {image.dimensions}D.")
 
-    to_mask = np.linalg.inv(mask.ijk_to_ras) @ image.ijk_to_ras
-    if inside.shape == image.array.shape and (np.allclose(to_mask, np.eye(4), atol=1e-3) or not has_scale(mask)):
+    if inside.shape == image.array.shape and not has_scale(mask):
         return inside  # one saved with no geometry, as a PNG is, can only mean voxel for voxel
-    kji = [2, 1, 0, 3]
-    moved = ndimage.affine_transform(inside, to_mask[kji][:, kji], 0, image.array.shape, order=0, mode="grid-constant")
+    moved = on_grid_of(mask, image)
     share = np.count_nonzero(moved) * _voxel_size(image) / (np.count_nonzero(inside) * _voxel_size(mask))
     if share < _LEAST_SHARE_ON_IMAGE:
         raise UsdxError(f"{mask.name} is on another grid, and only {share:.0%} of it lies on {image.name} in space.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-_PADDING_TOLERANCE = 0.002  # of the range of grey levels: half a step of eight bits
+_PADDING_TOLERANCE = {2: 0.015, 3: 0.002}  # of the range of grey levels: JPEG's ripple, and half a step of eight bits
 _BEYOND_IMAGE_MM = 15.0  # how far outside the image the probe's axis may lie
 _PROBE_RADIUS_MM = 5.0
 _LEAST_ALIGNMENT = 0.35
@@ -26,7 +26,7 @@ def scanned_voxels(grey: np.ndarray) -> np.ndarray:
     flat = grey.squeeze()
     border = np.ones(flat.shape, bool)
     border[(slice(1, -1),) * flat.ndim] = False
-    tolerance = _PADDING_TOLERANCE * float(np.ptp(flat))
+    tolerance = _PADDING_TOLERANCE[flat.ndim] * float(np.ptp(flat))
     levels, counts = np.unique(np.round(flat[border] / (tolerance or 1)), return_counts=True)
     if counts.max() < 0.1 * counts.sum():
         return np.ones(grey.shape, bool)

@@ -1,7 +1,11 @@
 """The live map: through the module from node to node, and over a socket for 20,000 frames."""
 
 import resource
+import socket
 import threading
+import time
+from contextlib import suppress
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -21,10 +25,18 @@ def main(device):
 
 
 def through_a_socket(frames, model, device):
-    from usdx_logic.io.igtl import Receiver, Replayer
+    from usdx_logic.io.igtl import LOOPBACK, Receiver, frame_message
 
-    server, live = Replayer(frames, PROBE, port=0), LiveMap(PROBE, model, device=device)
-    threading.Thread(target=server.serve, args=[1000], daemon=True).start()
+    messages, live = [frame_message(frame, PROBE) for frame in frames], LiveMap(PROBE, model, device=device)
+    server = socket.create_server((LOOPBACK, 0))
+
+    def send():
+        with suppress(ConnectionError), server, server.accept()[0] as client:
+            for message in islice(cycle(messages), 100 * STREAMED_FRAMES):
+                client.sendall(message)
+                time.sleep(0.003)
+
+    threading.Thread(target=send, daemon=True).start()
 
     def rows(receiver):
         while live.frames < STREAMED_FRAMES:
@@ -34,10 +46,9 @@ def through_a_socket(frames, model, device):
                 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
                 yield live.frames, receiver.received, f"{live.latency_ms:.1f}", f"{peak_mb:.0f}"
 
-    with Receiver(server.address) as receiver:
+    with Receiver(server.getsockname()) as receiver:
         header = ["Frames mapped", "Frames received", "Latency, ms", "Peak memory of the process, MB"]
-        print_table("A stream at the sender's top speed, both ends in one process", header, rows(receiver))
-    server.stop.set()
+        print_table("A stream that outruns the map, both ends in one process", header, rows(receiver))
 
 
 def through_the_module(frames, model, device):

@@ -14,7 +14,7 @@ from usdx_logic.learning.training import Procedure
 from usdx_logic.phantoms.rf_cohort import simulate_cohort
 from usdx_logic.rf import FEATURES, FeatureSettings
 
-SEEDS = 10
+SEEDS = 6
 FIGURES = ("roi_auroc", "core_auroc", "core_sensitivity", "core_specificity", "core_ppv")
 
 

@@ -1,6 +1,7 @@
 """Model selection on the thesis's grid, beside GridSearchCV refitting each point on the same splits."""
 
 import tempfile
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from Testing.benchmarks.bench_cad_methods import simulated_features
-from Testing.benchmarks.measure import print_table, timed
+from Testing.benchmarks.measure import print_table
 from usdx_logic.learning import GDAFLD, KFD, search
 from usdx_logic.rf import DEFAULT_FEATURES
 
@@ -30,13 +31,17 @@ def compare(name, samples, positive, splits):
     points = family.points(SIGMAS)
     widths = {"gamma": 0.5 / SIGMAS**2} if name == "SVM" else {"sigma": SIGMAS}
     naive = GridSearchCV(estimator, {**widths, **family.grid}, cv=splits, refit=False)
-    with threadpool_limits(1):
-        naive_s, _ = timed(lambda: naive.fit(samples, positive), 1, warm_up=False)
-        whole_s, whole = timed(
-            lambda: search.search(family, points, samples, positive, splits, drop_worst=False), 1, False
-        )
-        usual_s, usual = timed(lambda: search.search(family, points, samples, positive, splits), 1, False)
+    naive_s, _ = _processor_time(naive.fit, samples, positive)
+    whole_s, whole = _processor_time(search.search, family, points, samples, positive, splits, drop_worst=False)
+    usual_s, usual = _processor_time(search.search, family, points, samples, positive, splits)
     return naive_s, whole_s, usual_s, 1 - naive.best_score_, whole.errors.mean(), usual.errors.mean()
+
+
+def _processor_time(job, *arguments, **options):
+    with threadpool_limits(1):
+        started_s = time.process_time()
+        result = job(*arguments, **options)
+        return time.process_time() - started_s, result
 
 
 def problem(device):
@@ -70,4 +75,4 @@ def main(device):
         "Dropping the worst, s",
         "Validation error of each choice",
     ]
-    print_table(f"Model selection: {SPLITS} splits, one core each", header, rows)
+    print_table(f"Model selection: {SPLITS} splits, processor time on one core", header, rows)

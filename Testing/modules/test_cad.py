@@ -277,7 +277,7 @@ def test_a_file_asks_for_its_probe_plays_steps_and_reports(panel, tmp_path):
     host.wait_until(lambda: "cut short" in panel.ui.warningsLabel.text, 20)
 
 
-def test_a_recording_keeps_frames_with_their_maps_and_its_playback_can_be_mapped(panel, rf):
+def test_a_recording_keeps_frames_with_their_maps_and_its_playback_can_be_mapped(panel, rf, tmp_path):
     session = follow(panel, rf)
     panel.ui.recordButton.click()
     for frame in FRAMES:
@@ -295,6 +295,9 @@ def test_a_recording_keeps_frames_with_their_maps_and_its_playback_can_be_mapped
     np.testing.assert_array_equal(slicer.util.arrayFromVolume(kept["RF B-mode recorded"]), bmode_of(FRAMES[1]))
     time.sleep(0.4)
     assert not playback.isStale
+
+    scenes.save_and_reload(tmp_path)
+    assert [sequence.GetNumberOfDataNodes() for sequence in scenes.nodes_of("Sequence")] == [3] * 4
 
 
 def test_a_saved_scene_keeps_the_map_its_notice_and_the_settings(panel, rf, tmp_path):

@@ -1,5 +1,8 @@
 """ProstateCAD's Train section."""
 
+import re
+import shutil
+
 import numpy as np
 import pytest
 import slicer
@@ -78,6 +81,19 @@ def test_training_shows_progress_and_then_its_figures_beside_the_overlay(panel, 
     scenes.finish(panel)
     assert "unseen patients" in panel.ui.modelLabel.text
     assert f"AUROC {panel.session.live.model.figures['core_auroc']:.2f}" in panel.ui.modelLabel.text
+
+
+def test_the_console_examples_in_the_manuals_run(table, tmp_path, monkeypatch):
+    shutil.copytree(table.parent, tmp_path / "study")
+    monkeypatch.chdir(tmp_path)
+    console = {}
+    for page in "prostatecad.md", "cad-training.md":
+        for example in re.findall(
+            r"```python\n(from ProstateCAD.*?)```", (scenes.ROOT / "docs" / page).read_text(), re.DOTALL
+        ):
+            exec(example, console)
+    assert console["result"].suspiciousShare > 0
+    assert console["trained"].reportPath.exists()
 
 
 def test_cancel_and_a_bad_table_write_nothing(panel, probe, table, tmp_path):

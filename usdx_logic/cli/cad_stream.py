@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from usdx_logic.cli.common import Commands
-    from usdx_logic.io.igtl import Receiver
-    from usdx_logic.rf import TissueMap, TissueModel
+    from usdx_logic.io.igtl import Receiver, StreamedFrame
+    from usdx_logic.rf import Probe, TissueMap, TissueModel
     from usdx_logic.rf.live import LiveMap
 
 _POLL_S = 0.05
@@ -99,30 +99,39 @@ class _Follower:
         self._next_line_s = 0.0
 
     def maps(self) -> Iterator[TissueMap]:
-        from usdx_logic.rf import Probe
         from usdx_logic.rf.live import LiveMap
 
-        options, live = self._options, None
-        frame = self._receiver.take(options.wait)
+        options, frame = self._options, self._receiver.take(self._options.wait)
         if frame is None:
-            raise UsdxError(
-                f"No RF came in {options.wait:g} s. {self._receiver.message.removesuffix(' Trying again.')}"
-            )
+            cause = self._receiver.message.removesuffix(" Trying again.")
+            raise UsdxError(f"No RF came in {options.wait:g} s. {cause}".strip())
+        live = LiveMap(self._probe(frame), self._model, **mapper_options(options, self._model))
+        result = self._map(live, frame)
+        if live.fault:  # wrong from the start, so waiting will not mend it
+            raise UsdxError(live.fault)
         end_s = time.perf_counter() + options.seconds
         with _interruption() as interrupted:
-            while not (live and (interrupted.is_set() or live.frames >= options.frames or time.perf_counter() > end_s)):
-                result = None
-                if frame:
-                    probe = Probe.from_fields(frame.probe_fields | self._given, "the stream")
-                    live = live or LiveMap(probe, self._model, **mapper_options(options, self._model))
-                    result = live.map(frame.stored, probe=probe, spacing=frame.spacing, arrived_s=frame.arrived_s)
-                assert live
-                if live.frames <= 1 and frame and live.fault:  # wrong from the start, so waiting will not mend it
-                    raise UsdxError(live.fault)
+            while True:
                 self._report(live, result)
                 if result:
                     yield result
+                if interrupted.is_set() or live.frames >= options.frames or time.perf_counter() > end_s:
+                    return
                 frame = self._receiver.take(_POLL_S)
+                result = self._map(live, frame) if frame else None
+
+    def _probe(self, frame: StreamedFrame) -> Probe:
+        from usdx_logic.rf import Probe
+
+        return Probe.from_fields(frame.probe_fields | self._given, "the stream")
+
+    def _map(self, live: LiveMap, frame: StreamedFrame) -> TissueMap | None:
+        try:
+            probe = self._probe(frame)
+        except UsdxError as error:  # another sender has taken the address
+            live.fault = str(error)
+            return None
+        return live.map(frame.stored, probe=probe, spacing=frame.spacing, arrived_s=frame.arrived_s)
 
     def _report(self, live: LiveMap, result: TissueMap | None) -> None:
         notices = self._model.notices if self._model else []

@@ -36,7 +36,6 @@ class StreamedFrame:
     stored: np.ndarray
     spacing: tuple[float, ...]
     probe_fields: dict[str, Any]
-    sent_s: float
     arrived_s: float
 
 
@@ -139,7 +138,7 @@ def _frame_of(message: pyigtl.ImageMessage) -> StreamedFrame:
         fields = dict(json.loads(message.metadata.get(PROBE_METADATA, "{}")))
     except (ValueError, TypeError) as error:
         raise UsdxError("a message described its probe wrongly") from error
-    return StreamedFrame(message.image.squeeze(), spacing, fields, message.timestamp, time.perf_counter())
+    return StreamedFrame(message.image.squeeze(), spacing, fields, time.perf_counter())
 
 
 def frame_message(frame: np.ndarray, probe: Probe, device_name: str = "RF") -> bytes:

@@ -58,7 +58,8 @@ class HeldOut:
         cores, _ = rois = np.nonzero(table.is_assessed & (table.labels != UNLABELLED)[:, np.newaxis])
         patients, firsts = np.unique(table.patients, return_index=True)
         is_ill = np.isin(table.patients, table.patients[table.has_cancer])
-        highest = np.array([core_scores[table.patients == patient].max() for patient in patients])
+        decisive = table.has_cancer | ~is_ill  # flagging a benign core does not find a patient's cancer
+        highest = np.array([core_scores[decisive & (table.patients == patient)].max() for patient in patients])
         samples = {
             "roi": (table.patients[cores], self.scores[rois], table.labels[cores] == 1, self.folds[cores]),
             "core": (table.patients, core_scores, table.has_cancer, self.folds),

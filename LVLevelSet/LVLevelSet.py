@@ -25,6 +25,7 @@ from LVLevelSetLib.parameters import OPTION_NAMES, REGION, VENTRICLE, LVLevelSet
 from LVLevelSetLib.study import Options, latestStudy, sourcesOfClips
 
 from usdx_slicer.controls import setChoices
+from usdx_slicer.files import OpenControl, askIfLoop
 from usdx_slicer.jobs import Job
 from usdx_slicer.markups import addPointList, placedPoints, placementEvents, startPlacing
 from usdx_slicer.packages import requireSolver
@@ -93,6 +94,7 @@ class LVLevelSetWidget(Panel):
             maxIterations=self.ui.maxIterationsBox,
         )
         self.ui.placeSeedsButton.clicked.connect(self.onPlaceSeeds)
+        self.opener = OpenControl(self, self.onOpened)
         self.corrections = CorrectionControls(self)
         followEdits().timer.timeout.connect(self.refresh)  # Edits may bring a new table, which is not yet watched.
 
@@ -170,7 +172,21 @@ class LVLevelSetWidget(Panel):
             return findTable(measurements.TABLE_ROLE, sourcesOfClips(chosen.clips))
         return findTable(region.TABLE_ROLE, [chosen.volume]) if chosen.volume else None
 
+    def onOpened(self, volumes: list[slicer.vtkMRMLScalarVolumeNode]) -> None:
+        """Two still images are the two phases. What was chosen before belongs to another exam."""
+        isPair = len(volumes) == 2 and not any(map(sequenceOf, volumes))
+        self.parameters.twoChamber = self.parameters.twoChamberSecondPhase = None
+        self.parameters.secondPhase = volumes[1] if isPair else None
+        self.ui.volumeSelector.setCurrentNode(volumes[0])
+
     def askForSpacing(self) -> None:
+        chosen = self.parameters
+        for selector in self.ui.volumeSelector, self.ui.twoChamberSelector:
+            volume = selector.currentNode()
+            if chosen.mode == VENTRICLE and volume and (loop := askIfLoop(volume)):
+                selector.setCurrentNode(loop)
+                self.start(self.createJob)
+                return
         self.ui.advancedSection.collapsed = False
         self.ui.spacingIBox.setFocus()
 

@@ -14,6 +14,7 @@ MM_PER_UNIT = {
     **dict.fromkeys(["um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer"], 0.001),
 }
 _PLACEHOLDER_TOLERANCE = 1e-3  # a rotation written to three decimals leaves a spacing of 1 this far off
+_USUAL_DOTS_PER_INCH = (72, 96, 120, 144, 150, 300, 600)
 _REMEDY = "Give the voxel size in mm with --spacing, or in the panel's spacing field."
 
 
@@ -22,11 +23,14 @@ def require_scale(image: Image, *, may_be_loop: bool = False) -> None:
     if image.scale_source == "user":
         return
     extended = image.size_ijk > 1
-    is_one = np.isclose(image.spacing_mm, 1, rtol=0, atol=_PLACEHOLDER_TOLERANCE)
-    if is_one[extended].all() and image.scale_source == "assumed":
+    if _is_one(image)[extended].all() and image.scale_source == "assumed":
         cause = image.scale_doubt or "its spacing is missing, or 1 on every axis"
         raise ScaleError(f"{image.name} has no scale: {cause}. {_REMEDY}")
-    if may_be_loop and extended.all() and is_one.tolist() == [False, False, True]:
+    if image.scale_source == "assumed" and (dots_per_inch := _dots_per_inch(image)):
+        raise ScaleError(
+            f"{image.name} has no scale: its spacing is a picture's {dots_per_inch} dots per inch. {_REMEDY}"
+        )
+    if may_be_loop and may_hide_a_loop(image):
         raise ScaleError(
             f"{image.name} has a spacing of exactly 1 on its third axis only. If it is a 2D loop, give --time-axis; "
             "if it is a volume, give its voxel size in mm with --spacing, or in the panel's spacing field."
@@ -35,6 +39,20 @@ def require_scale(image: Image, *, may_be_loop: bool = False) -> None:
     if not SMALLEST_VIEW_MM <= view_mm <= LARGEST_VIEW_MM:
         unit = "metres" if view_mm < 1 else "centimetres" if view_mm < SMALLEST_VIEW_MM else "micrometres"
         raise ScaleError(f"{image.name} would be {view_mm:.3g} mm across, so its spacing may be in {unit}. {_REMEDY}")
+
+
+def may_hide_a_loop(image: Image) -> bool:
+    """A 2D loop saved as NIfTI often has time as a third axis of spacing 1."""
+    return image.dimensions == 3 and _is_one(image).tolist() == [False, False, True]
+
+
+def _is_one(image: Image) -> np.ndarray:
+    return np.isclose(image.spacing_mm, 1, rtol=0, atol=_PLACEHOLDER_TOLERANCE)
+
+
+def _dots_per_inch(image: Image) -> int | None:
+    """ITK, and so Slicer, takes a JPEG's or a TIFF's resolution for its spacing."""
+    return next((dots for dots in _USUAL_DOTS_PER_INCH if np.allclose(image.spacing_mm[:2] * dots, 25.4)), None)
 
 
 def has_scale(image: Image) -> bool:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
 import slicer
 
-_SECONDS_PER_UNIT = {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3}
+from usdx_logic.times import index_times_s
 
 
 def sequenceOf(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLSequenceNode | None:
@@ -26,13 +25,9 @@ def indexValues(sequence: slicer.vtkMRMLSequenceNode) -> list[str]:
 
 
 def frameTimesS(sequence: slicer.vtkMRMLSequenceNode) -> list[float] | None:
-    """None unless the index is a time. A new sequence's unit is "s" whatever it holds, so 0, 1, 2 is only a count."""
-    secondsPerUnit = _SECONDS_PER_UNIT.get(sequence.GetIndexUnit().strip().lower())
-    try:
-        values = np.array(indexValues(sequence), float)
-    except ValueError:
-        return None
-    return None if secondsPerUnit is None or np.allclose(np.diff(values), 1) else (values * secondsPerUnit).tolist()
+    """None unless the index is a time."""
+    timesS = index_times_s(indexValues(sequence), sequence.GetIndexUnit())
+    return None if timesS is None else timesS.tolist()
 
 
 def proxyOf(sequence: slicer.vtkMRMLSequenceNode) -> slicer.vtkMRMLNode | None:

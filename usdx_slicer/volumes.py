@@ -10,9 +10,13 @@ import slicer
 import vtk
 from numpy.typing import ArrayLike
 from slicer.i18n import tr as _
+from vtk.util.numpy_support import vtk_to_numpy
 
 from usdx_logic import Image, UsdxError
 from usdx_logic.image import transform_points
+
+_HAS_UNIT = "USDx.SpacingUnit"
+_SCALE_DOUBT = "USDx.ScaleDoubt"
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,13 @@ class VolumeInput:
         """With no copy. A frame of a sequence is shown as its proxy, whose transform it takes."""
         ijkToLocal = ijkToLocalOf(node)
         ijkToWorld = _localToWorld(shownAs) @ ijkToLocal
-        image = Image(array, ijkToWorld, name=name)
+        image = Image(
+            array,
+            ijkToWorld,
+            "unit" if node.GetAttribute(_HAS_UNIT) else "assumed",
+            name,
+            node.GetAttribute(_SCALE_DOUBT) or "",
+        )
         if spacingMm is not None:
             image = image.with_spacing(spacingMm[:2] if len(array) == 1 else spacingMm)
         return cls(shownAs, image, ijkToLocal, ijkToWorld)
@@ -74,7 +84,18 @@ class VolumeInput:
 
 
 def addVolume(image: Image) -> slicer.vtkMRMLScalarVolumeNode:
-    return slicer.util.addVolumeFromArray(image.array, image.ijk_to_ras, image.name)
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", image.name)
+    fillVolume(node, image)
+    node.CreateDefaultDisplayNodes()
+    return node
+
+
+def fillVolume(node: slicer.vtkMRMLScalarVolumeNode, image: Image) -> None:
+    """The node remembers what the file said of its scale, so that a job judges the two alike."""
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(image.ijk_to_ras))
+    slicer.util.updateVolumeFromArray(node, image.array)
+    node.SetAttribute(_HAS_UNIT, None if image.scale_source == "assumed" else "mm")
+    node.SetAttribute(_SCALE_DOUBT, image.scale_doubt or None)
 
 
 def ijkToLocalOf(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
@@ -90,8 +111,9 @@ def greyVoxels(node: slicer.vtkMRMLNode) -> np.ndarray:
     if voxels is None or voxels.GetPointData().GetScalars() is None:
         raise UsdxError(_("{name} is empty.").format(name=node.GetName()))
     if voxels.GetNumberOfScalarComponents() > 1:
-        message = _("{name} is not a grey image. Convert it with the Vector to Scalar Volume module.")
-        raise UsdxError(message.format(name=node.GetName()))
+        from usdx_logic.io.grey import grey_of  # Scanners and screenshots store grey pictures in colour.
+
+        return grey_of(vtk_to_numpy(voxels.GetPointData().GetScalars()).reshape(*voxels.GetDimensions()[::-1], -1))
     return slicer.util.arrayFromVolume(node)
 
 

@@ -10,10 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import slicer
 from slicer.i18n import tr as _
-from vtk.util.numpy_support import vtk_to_numpy
 
 from LVLevelSetLib.landmarks import stylePoints
 from usdx_logic import UsdxError
@@ -133,7 +131,7 @@ class Loop(Clip):
             raise UsdxError(_("{name} holds no images.").format(name=name))
         names = [_("frame {number} of {name}").format(number=number, name=name) for number in range(len(nodes))]
         return [
-            VolumeInput.share(node, _brightness(node), proxy or node, name, spacingMm)
+            VolumeInput.share(node, greyVoxels(node), proxy or node, name, spacingMm)
             for node, name in zip(nodes, names, strict=True)
         ]
 
@@ -187,13 +185,3 @@ def _attach(node: slicer.vtkMRMLNode, volume: slicer.vtkMRMLVolumeNode) -> None:
         placeOn(node, volume)
     else:
         node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-
-
-def _brightness(frame: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
-    """Scanners often store a grey loop in colour, and Slicer has no module that converts a whole sequence."""
-    voxels = frame.GetImageData()
-    if voxels is None or voxels.GetNumberOfScalarComponents() == 1:
-        return greyVoxels(frame)
-    from usdx_logic.io.grey import grey_of
-
-    return grey_of(vtk_to_numpy(voxels.GetPointData().GetScalars()).reshape(*voxels.GetDimensions()[::-1], -1))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from itertools import count
 from pathlib import Path
@@ -15,6 +14,7 @@ from LVLevelSetLib.clips import OUTLINE
 from LVLevelSetLib.measurements import publish
 from LVLevelSetLib.study import Study
 from usdx_logic.io.results import result_folder
+from usdx_logic.io.tables import write_csv
 from usdx_slicer.segmentations import ownSegment
 
 _RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
@@ -42,11 +42,8 @@ def exportStudy(study: Study, parent: Path) -> Path:
 
 def _writeCsv(table: vtk.vtkTable, path: Path) -> None:
     columns = range(table.GetNumberOfColumns())
-    with path.open("w", newline="", encoding="utf-8-sig") as file:  # Without the mark, Excel garbles "m²".
-        writer = csv.writer(file)
-        writer.writerow(map(table.GetColumnName, columns))
-        for row in range(table.GetNumberOfRows()):
-            writer.writerow(table.GetValue(row, column).ToString() for column in columns)
+    rows = ([table.GetValue(row, column).ToString() for column in columns] for row in range(table.GetNumberOfRows()))
+    write_csv(path, [map(table.GetColumnName, columns), *rows])
 
 
 def _writeStl(node: slicer.vtkMRMLSegmentationNode, localToLps: np.ndarray, path: Path) -> None:

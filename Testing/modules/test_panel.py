@@ -16,7 +16,7 @@ def controls(panel):
 def test_the_first_screen_holds_only_the_input_and_apply(panel):
     advanced = panel.ui.advancedSection
     shown = {widget.name for widget in controls(panel) if widget.visible and not advanced.isAncestorOf(widget)}
-    assert shown == {"modeBox", "volumeSelector", "secondPhaseSelector", "applyButton"}
+    assert shown == {"modeBox", "volumeSelector", "openButton", "secondPhaseSelector", "applyButton"}
     assert advanced.collapsed
 
 

@@ -249,7 +249,6 @@ def fill_with(array):
     [
         (warp, "warping transform"),
         (lambda volume: volume.SetAndObserveImageData(None), "Vessel is empty"),
-        (lambda volume: volume.GetImageData().AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 3), "not a grey image"),
         (fill_with(np.zeros_like(IMAGE.array)), "constant"),
         (fill_with(np.where(TRUTH, np.nan, 1)), "NaN"),
         (lambda volume: volume.SetOrigin(500, 0, 0), "outside Vessel"),

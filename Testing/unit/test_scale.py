@@ -3,6 +3,7 @@
 import numpy as np
 import PIL.Image
 import pytest
+import SimpleITK as sitk
 
 from Testing import sample_files as files
 from usdx_logic import Image, ScaleError, read_frames, read_image
@@ -131,6 +132,12 @@ def test_exactly_one_on_the_third_axis_is_suspected_of_being_time(tmp_path, writ
     with pytest.raises(ScaleError, match=r"--time-axis.*--spacing"):
         checked(path, may_be_loop=True)
     assert checked(path).dimensions == checked(path, may_be_loop=True, spacing_mm=[0.5, 0.6, 1]).dimensions == 3
+
+
+def test_dots_per_inch_that_another_program_turned_into_a_spacing_are_no_scale(tmp_path):
+    sitk.WriteImage(sitk.ReadImage(picture(tmp_path / "a.jpg")), tmp_path / "a.nrrd")
+    with pytest.raises(ScaleError, match="72 dots per inch"):
+        checked(tmp_path / "a.nrrd")
 
 
 def test_a_placeholder_is_still_one_after_a_rounded_rotation():

@@ -15,6 +15,7 @@ from TrackingSegmentationLib.parameters import TrackingSegmentationParameters
 from usdx_logic import UsdxError
 from usdx_logic.prostate.settings import DISTRIBUTION_TITLES
 from usdx_slicer.controls import setChoices, showText
+from usdx_slicer.files import OpenControl
 from usdx_slicer.jobs import Job
 from usdx_slicer.markups import addPointList, placedPoints, placementEvents, startPlacing
 from usdx_slicer.panel import Panel
@@ -49,6 +50,7 @@ class GlandPanel(Panel):
             edgeWeight=self.ui.edgeWeightBox,
             priorWeight=self.ui.priorWeightBox,
         )
+        self.opener = OpenControl(self, lambda volumes: self.ui.volumeSelector.setCurrentNode(volumes[0]))
         self.ui.drawBoxButton.clicked.connect(self.onDrawBox)
         self.ui.placePointsButton.clicked.connect(self.onPlacePoints)
         self.ui.chooseModelButton.clicked.connect(self.onChooseModel)

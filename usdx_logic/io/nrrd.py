@@ -15,9 +15,9 @@ from usdx_logic.io.headers import Header, read_nrrd_header
 from usdx_logic.io.itk import itk_array
 from usdx_logic.io.limits import require_within_limits
 from usdx_logic.io.stored import Stored, placement
+from usdx_logic.times import index_times_s
 
 UNIT_KEY = "USDx_space_unit"  # ITK cannot write the standard field
-_SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3}
 _SIGNS_TO_LPS = {
     "right-anterior-superior": (-1, -1, 1),
     "ras": (-1, -1, 1),
@@ -98,16 +98,7 @@ def _space_units(header: Header, roles: list[str]) -> set[str]:
 
 
 def _times_s(header: Header, roles: list[str], frames: int) -> np.ndarray | None:
-    """Slicer calls a new sequence's index time, in s, even when it only counts 0, 1, 2."""
     values = next((text for key, text in header.fields.items() if re.fullmatch(r"axis \d index values", key)), None)
     if values is None or frames < 2:
         return header.plus_times_s(frames)
-    try:
-        index = np.array(values.split(), float)
-    except ValueError:  # a text index
-        return None
-    steps = np.diff(index)
-    unit = _quoted(header, "units", len(roles))[_axes(roles, "frames")[-1]]
-    if not unit:
-        return index if (steps < 1).all() else None  # no other unit gives a loop such small steps
-    return index * _SECONDS_PER_UNIT[unit] if unit in _SECONDS_PER_UNIT and (steps != 1).any() else None
+    return index_times_s(values.split(), _quoted(header, "units", len(roles))[_axes(roles, "frames")[-1]])

@@ -44,21 +44,11 @@ class MapDisplay:
 
     def __init__(self, rfNode: slicer.vtkMRMLScalarVolumeNode, hasModel: bool, isPhantom: bool) -> None:
         self._rfNode = rfNode
-        self.bmodeNode = self._claim("vtkMRMLScalarVolumeNode", "B-mode")
-        self.bmodeNode.GetDisplayNode().SetAutoWindowLevel(False)
-        self.bmodeNode.GetDisplayNode().SetWindowLevelMinMax(0, 255)
         kind = _PHANTOM_SUFFIX if isPhantom else ""
-        for part in "score", "overlay":  # A name says which kind of model the node is from.
-            earlier = findOutput(f"ProstateCAD.{part}", rfNode)
-            if earlier and (
-                earlier.GetName().endswith(_PHANTOM_SUFFIX) != isPhantom or (part, hasModel) == ("score", False)
-            ):
-                slicer.mrmlScene.RemoveNode(earlier.GetDisplayNode())
-                slicer.mrmlScene.RemoveNode(earlier)
-        self.scoreNode = self._claim("vtkMRMLScalarVolumeNode", "score", kind) if hasModel else None
-        if self.scoreNode:
-            self.scoreNode.GetDisplayNode().SetAutoWindowLevel(False)
-            self.scoreNode.GetDisplayNode().SetWindowLevelMinMax(-SCORE_SPAN, SCORE_SPAN)
+        self.bmodeNode = self._claimGrey("B-mode", "", 0, 255)
+        self.scoreNode = self._claimGrey("score", kind, -SCORE_SPAN, SCORE_SPAN) if hasModel else None
+        if not hasModel:
+            _remove(findOutput("ProstateCAD.score", rfNode))
         self.overlayNode = self._claim("vtkMRMLLabelMapVolumeNode", "overlay", kind)
         self.colours = self._claimColours("colours", PALETTE)
         staleColours = np.column_stack([np.full((len(PALETTE), 3), _STALE_GREY), PALETTE[:, 3]])
@@ -127,9 +117,18 @@ class MapDisplay:
     def _claim(self, className: str, part: str, suffix: str = "") -> slicer.vtkMRMLNode:
         role = f"ProstateCAD.{part}"
         node = findOutput(role, self._rfNode)
+        if node and not node.GetName().endswith(part + suffix):  # Its name tells of another kind of model.
+            _remove(node)
+            node = None
         node = node or addOutput(className, f"{self._rfNode.GetName()} {part}{suffix}", role, [self._rfNode])
         if node.IsA("vtkMRMLDisplayableNode"):
             node.CreateDefaultDisplayNodes()
+        return node
+
+    def _claimGrey(self, part: str, suffix: str, black: float, white: float) -> slicer.vtkMRMLScalarVolumeNode:
+        node = self._claim("vtkMRMLScalarVolumeNode", part, suffix)
+        node.GetDisplayNode().SetAutoWindowLevel(False)
+        node.GetDisplayNode().SetWindowLevelMinMax(black, white)
         return node
 
     def _claimColours(self, part: str, palette: np.ndarray) -> slicer.vtkMRMLColorTableNode:
@@ -153,3 +152,9 @@ class MapDisplay:
         look.SetTextScale(3.5)
         look.SetSelectedColor(1, 0.85, 0.2)
         return node
+
+
+def _remove(volume: slicer.vtkMRMLVolumeNode | None) -> None:
+    if volume:
+        slicer.mrmlScene.RemoveNode(volume.GetDisplayNode())
+        slicer.mrmlScene.RemoveNode(volume)

@@ -15,8 +15,7 @@ import numpy as np
 
 from usdx_logic.errors import ScaleError, UsdxError
 from usdx_logic.io.rf import read_rf
-from usdx_logic.io.table_rows import append_row
-from usdx_logic.io.tables import Row, read_table
+from usdx_logic.io.tables import Row, append_row, read_table
 from usdx_logic.learning.cores import DIAGNOSES, MALIGNANT, Cohort, Core, core_classes, shortages
 from usdx_logic.rf.model import Acquisition
 from usdx_logic.rf.probe import ProbeSource, probe_fields
@@ -25,6 +24,7 @@ _TRACK = {"line_start": 0, "sample_start": 1, "line_end": 0, "sample_end": 1}  #
 COLUMNS = ("patient", "core", "rf_file", "frame", *_TRACK, "diagnosis", "tumor_percent")
 _GRADE = "grade_group"
 _SHORTEST_TRACK_MM = 1.0
+_WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0$")  # a code that a program saved as a float
 
 
 def read_cores(path: str | os.PathLike[str], probe: ProbeSource = None, *, least_grade_group: int = 1) -> Cohort:
@@ -73,7 +73,7 @@ def _rows(path: Path) -> list[Row]:
 def _identity(row: Row) -> tuple[str, str]:
     """A patient who is typed in two ways must not end up on both sides of a split."""
     patient, core = (" ".join(row.cells[column].casefold().split()) for column in ("patient", "core"))
-    return patient, core
+    return _WHOLE_NUMBER.sub(r"\1", patient), _WHOLE_NUMBER.sub(r"\1", core)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import isfinite
 from pathlib import Path
 
 from usdx_logic.errors import UsdxError
+from usdx_logic.whole_file import whole_file
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 30
@@ -130,6 +131,30 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
     with path.open("w", newline="", encoding="utf-8-sig") as file:  # without the mark, Excel garbles "m²"
         # All text is quoted, or a spreadsheet that splits at semicolons could find a formula in the middle of a cell.
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_escaped, row) for row in rows)
+
+
+def append_row(path: Path, cells: Mapping[str, object]) -> None:
+    """Add to a CSV table in its own style, or start one. cells are by column_key; None needs no column."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        raise UsdxError(f"Rows are added only to CSV tables, since saving {path.name} could lose its formulas.")
+    with whole_file(path) as draft:
+        if not path.exists():
+            write_csv(draft, [cells, cells.values()])
+            return
+        headers = [([*map(column_key, line)], delimiter) for lines, delimiter in _splits(path) for line in lines]
+        keys, delimiter = max(headers, key=lambda header: len(cells.keys() & set(header[0])))
+        if missing := [key for key, cell in cells.items() if cell is not None and key not in keys]:
+            raise UsdxError(f"{path.name} has no column {', '.join(missing)}. Add it, and try again.")
+        saved, row = path.read_bytes(), io.StringIO()
+        newline = "\r\n" if b"\r\n" in saved else "\n"
+        values = (cells.get(key) for key in keys)
+        values = (
+            str(cell).replace(".", ",") if delimiter == ";" and isinstance(cell, float) else cell for cell in values
+        )
+        csv.writer(row, delimiter=delimiter, lineterminator=newline, quoting=csv.QUOTE_ALL).writerow(
+            map(_escaped, values)
+        )
+        draft.write_bytes(saved + (b"" if saved.endswith(b"\n") else newline.encode()) + row.getvalue().encode())
 
 
 def _escaped(cell: object) -> object:

@@ -26,9 +26,7 @@ class _Plan:
     """For each direction that is needed: its step in lines and samples, and each statistic's row in the output or -1.
 
     The first `counted` directions have two histograms of `bins` bins: of sums, then of differences. The rest need
-    only contrast, which is far cheaper to sum directly.
-    The tables give, for each bin
-    or count, the term that it adds to a statistic.
+    only contrast, which is far cheaper to sum directly. The tables give each bin's or count's term in a statistic.
     """
 
     directions: int

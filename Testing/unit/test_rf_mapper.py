@@ -69,6 +69,16 @@ def test_shadow_clipping_noise_and_silence_are_not_assessed(demo):
     assert np.isfinite(scores[[0, 1, 11, 12, 24, 25, 36, 37, 47]]).mean() > 0.99
 
 
+@pytest.mark.parametrize("samples_a_period", [2.7, 3.3, 4, 8, 20])
+def test_a_wide_band_echo_is_told_from_white_noise_at_any_sampling_rate(samples_a_period):
+    noise = np.random.default_rng(0).normal(size=(60, 900))
+    echo = ndimage.convolve1d(noise[:30], signal.gausspulse(np.arange(-80, 81), 1 / samples_a_period, bw=0.7))
+    probe = Probe(5e6 * samples_a_period, 5e6, "linear", width_mm=20)
+    m = TissueMapper(probe, pixel_mm=1)(np.vstack([echo / echo.std(), noise[30:] / 2])).roi_features["nakagami_m"]
+    assert np.isfinite(m[:5]).all()
+    assert np.isnan(m[6:]).all()
+
+
 def test_a_blank_first_frame_does_not_set_the_reference(phantom):
     mapper = TissueMapper(PROBE)
     assert mapper(0 * phantom.frame).assessed_share == 0

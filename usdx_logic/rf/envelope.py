@@ -25,8 +25,9 @@ _REACH = 15  # of the 31-tap filter
 _GAP = 16
 _BLACK_DB, _GREY_SPAN_DB = -40.0, 64.0  # about the tissue's level
 _LOWEST, _HIGHEST = 0, 1
-# White noise gives 0.5. For RF, a real scanner's noise gave up to 0.73, and echoes 10 dB above noise give 0.83 or more.
-_LEAST_ECHO_LIKE_RF, _LEAST_ECHO_LIKE_IQ = 0.78, 0.62
+_NOISIEST = 0.78  # share of echo-like samples: white noise gives 0.5, and a real scanner's noise gave up to 0.73
+_WHITE = 0.57
+_WIDEST_ECHO = 0.4  # its amplitude spectrum's standard deviation over its centre
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,16 @@ class _Real:
         tuned = 2.0 * self.rf[at] - self.rf[at - self.half_period] - self.rf[at + self.half_period]
         rest = self.rf[at + 2] - self.rf[at - 1] + self.notch * (self.rf[at] - self.rf[at + 1])
         return tuned * tuned * (1.0 + self.notch * self.notch) > 3.0 * rest * rest
+
+    def least_echo_like(self) -> float:
+        """The limit for noise. It drops where so few samples span a period that a wide-band echo would fall short."""
+        turn = np.linspace(0, pi, 200)
+        tuned = (2 - 2 * np.cos(turn * self.half_period)) * np.sqrt((1 + self.notch**2) / 3)
+        rest = np.exp(2j * turn) - np.exp(-1j * turn) + self.notch * (1 - np.exp(1j * turn))
+        echo = np.exp(-0.5 * ((turn / np.arccos((self.notch - 1) / 2) - 1) / _WIDEST_ECHO) ** 2)
+        less, more = echo * (tuned - rest), echo * (tuned + rest)  # tuned is the larger when these agree in sign
+        share = 0.5 + np.arcsin(np.vdot(less, more).real / np.linalg.norm(less) / np.linalg.norm(more)) / pi
+        return float(np.clip(share - 0.05, _WHITE, _NOISIEST))
 
     def is_clipped(self, at: int, rails: Array) -> bool:
         return _at_rail(self.rf[at], rails)
@@ -98,6 +109,9 @@ class _Iq:
         across = self.i[at] * self.q[at + 1] - self.q[at] * self.i[at + 1]
         return along * self.cos_step + across * self.sin_step > 0.0
 
+    def least_echo_like(self) -> float:
+        return _WHITE
+
     def is_clipped(self, at: int, rails: Array) -> bool:
         return _at_rail(self.i[at], rails) | _at_rail(self.q[at], rails)
 
@@ -130,9 +144,8 @@ class EnvelopeDetector:
         self._parts = [buffer[_GAP:-_GAP].reshape(lines, stride)[:, :samples] for buffer in buffers]
         self._rails = device.xp.zeros(2, np.float32)
         power, level, grey, marks = (device.xp.empty((lines, stride), kind) for kind in ("f4", "i2", "i1", "i1"))
-        least_echo_like = _LEAST_ECHO_LIKE_IQ if is_iq else _LEAST_ECHO_LIKE_RF
-        self.envelope = Envelope(power, level, grey, marks, lines, stride, least_echo_like)
         signal = _signal(device, buffers, settings.envelope, calibration.echo_hz / probe.sampling_hz)
+        self.envelope = Envelope(power, level, grey, marks, lines, stride, signal.least_echo_like())
         gain, levels = 10 ** (-calibration.tissue_db / 10), float(settings.grey_levels)
         self.launch = Launch(_detect, lines * stride, signal, self._rails, gain, levels, self.envelope)
 

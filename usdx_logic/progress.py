@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import TYPE_CHECKING
@@ -33,6 +34,7 @@ class Progress:
         if self.cancel.is_set():
             raise Cancelled
         if self.on_update:
+            _latest.set((self, fraction))
             self.on_update(self._overall(fraction), stage)
 
     def preview(self, make_surface: Callable[[], Image]) -> None:
@@ -47,3 +49,14 @@ class Progress:
 
     def _overall(self, fraction: float) -> float:
         return self.span[0] + fraction * (self.span[1] - self.span[0])
+
+
+_latest: ContextVar[tuple[Progress, float] | None] = ContextVar("latest_update", default=None)
+
+
+def announce(stage: str) -> None:
+    """Tell whoever follows this thread's job about a wait, from code too deep to have been handed a Progress."""
+    if latest := _latest.get():
+        progress, fraction = latest
+        if progress.on_update:
+            progress.on_update(progress._overall(fraction), stage)

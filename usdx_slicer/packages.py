@@ -16,7 +16,7 @@ from slicer.i18n import tr as _
 
 from usdx_logic import UsdxError
 
-SOLVER_PACKAGES = ("numba>=0.62", "platformdirs>=4")
+SOLVER_PACKAGES = ("numba>=0.62",)
 SLICERS_OWN = ("numpy", "scipy", "SimpleITK", "vtk", "pydicom", "pillow", "packaging", "setuptools")
 
 

@@ -9,7 +9,7 @@ from usdx_logic.cardiac import segment_lv
 from usdx_logic.evaluation.overlap import dice
 from usdx_logic.phantoms import echo_exam, echo_loop
 
-HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(100, 124), range(130, 138)  # seeds 0 to 19 were tuned on
+HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(300, 324), range(330, 338)  # seeds 0 to 19 were tuned on
 
 
 def permuted(image, axes):

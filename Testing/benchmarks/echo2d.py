@@ -27,8 +27,7 @@ def patients(which):
 def traced_landmarks(frame, mask):
     """The two basal corners of an expert's contour, and the point farthest from the middle between them."""
     points = frame.to_ras(np.argwhere(mask)[:, ::-1])
-    axis = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][0]
-    axis *= np.sign(axis @ frame.ijk_to_ras[:3, 1])
+    axis = frame.ijk_to_ras[:3, 1] / frame.spacing_mm[1]  # these images have the probe at the top
     for _ in range(3):
         across = np.cross(axis, (0, 0, 1))
         hinges = points[[(points @ (axis + side * 0.8 * across)).argmax() for side in (-1, 1)]]

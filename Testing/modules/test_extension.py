@@ -47,7 +47,7 @@ sys.path.remove(checkout)
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in str(finder).lower()]
 
 host.start()
-sys.modules.update(dict.fromkeys(["numba", "cupy", "platformdirs", "scipy", "sklearn", "SimpleITK", "matplotlib"]))
+sys.modules.update(dict.fromkeys(["numba", "cupy", "scipy", "sklearn", "SimpleITK", "matplotlib"]))
 host.load_module(Path(entry_file))
 import slicer, usdx_logic
 print(slicer.util.getModuleWidget(Path(entry_file).stem).ui.statusLabel.text, Path(usdx_logic.__file__).parents[1], sep="\\n")

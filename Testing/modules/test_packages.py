@@ -39,7 +39,7 @@ def machine(monkeypatch):
 def test_missing_packages_are_installed_with_slicers_own_pinned(machine):
     packages.requireSolver("auto")
     assert "numba" in machine.questions[0]
-    assert machine.installs[0][:3] == ["numba>=0.62", "platformdirs>=4", "--only-binary=:all:"]
+    assert machine.installs[0][:2] == ["numba>=0.62", "--only-binary=:all:"]
     assert machine.constraints == ["numpy==2.4.6", "scipy==1.17.1"]
 
 
@@ -52,7 +52,7 @@ def test_nothing_is_installed_without_consent(machine):
 
 @pytest.mark.parametrize(("numba", "questions"), [("0.62.1", 0), ("0.60.0", 1)])
 def test_the_user_is_asked_only_if_what_is_installed_is_too_old(machine, numba, questions):
-    machine.versions.update(numba=numba, platformdirs="4.3")
+    machine.versions.update(numba=numba)
     packages.requireSolver("cpu")
     assert len(machine.questions) == questions
 

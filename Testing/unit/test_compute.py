@@ -168,3 +168,14 @@ def test_the_numerics_import_without_the_libraries_that_read_files(tmp_path):
         print("imported")
     """
     assert run_script(tmp_path, script) == "imported"
+
+
+def test_a_first_compile_is_announced_and_a_cached_one_is_not(tmp_path):
+    script = """
+        from usdx_logic import Progress
+        from usdx_logic.compute.cache import import_source
+        Progress(on_update=lambda done, stage: print(done, stage)).update(0.5, "Working")
+        import_source("answer = 3")
+    """
+    first, second = (run_script(tmp_path, script, USDX_CACHE=str(tmp_path)) for _ in range(2))
+    assert (first, second) == ("0.5 Working\n0.5 Compiling, on the first run only", "0.5 Working")

@@ -17,7 +17,7 @@ from usdx_logic.cardiac.view import View
 from usdx_logic.errors import UsdxError
 
 # Anything known is darker than this, so the cue scores the share of the wall that lies in the sector.
-_IN_VIEW = (Cue(1, (0.2, 0.35, 0.5, 0.65, 0.8, 0.95), 1e6, Spot()),)
+_IN_VIEW = (Cue(1, 1, (0.2, 0.35, 0.5, 0.65, 0.8, 0.95), 1e6, Spot()),)
 
 _NO_CONTRAST, _FAINT_WALL, _FAINT_VALVE = 0.12, 0.27, 0.15
 _UNSURE_LENGTH = {2: 0.092, 3: 0.065}
@@ -46,7 +46,7 @@ class Support:
         def mean_of(cues: tuple[Cue, ...]) -> float:
             evidence = Evidence.of(search.device, view, search.grid.dimensions, cues)
             score = score_bullets(search.device, evidence, search.prior.whole(belief.mean[np.newaxis]))[0]
-            return float(score) / sum(cue.weight for cue in cues)
+            return float(score) / sum(cue.weight(search.grid.dimensions) for cue in cues)
 
         spread = search.prior.whole(np.sqrt(np.diag(belief.covariance)))
         contrasts = mean_of(WALL_CUES), mean_of(VALVE_CUES), mean_of(_IN_VIEW)

@@ -16,33 +16,45 @@ from usdx_logic.compute.language import known_or
 
 
 class Cue(NamedTuple):
-    """On rings at these levels, `bright` should be brighter than `dark`. A number is that grey level of the view."""
+    """On rings at these levels, `bright` should be brighter than `dark`. A number is that grey level of the view.
 
-    weight: float
+    The weights are in nats. A volume shows the wall several times over, so its cues weigh more.
+    """
+
+    weight_2d: float
+    weight_3d: float
     levels: tuple[float, ...]
     bright: Spot | float
     dark: Spot | float
+
+    def weight(self, dimensions: int) -> float:
+        return self.weight_2d if dimensions == 2 else self.weight_3d
 
 
 _APICAL, _MIDDLE, _BASAL, _VALVE = (0.12, 0.22, 0.32), (0.42, 0.53, 0.64), (0.75, 0.84, 0.93), (1.0,)
 _BLOOD = Spot(0.25)
 
 WALL_CUES = (
-    Cue(5, _APICAL, Spot(1, 5), Spot(1, -5)),
-    Cue(3.5, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
-    Cue(4.5, _MIDDLE, Spot(1, 9), Spot(1, -2)),  # no deeper inside, where the papillary muscles are
-    Cue(9, _MIDDLE, Spot(1, 1), _BLOOD),
-    Cue(8.5, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
-    Cue(5, _BASAL, Spot(1, 9), Spot(1, -2)),
+    Cue(3.5, 6, _APICAL, Spot(1, 5), Spot(1, -5)),
+    Cue(0, 14, _APICAL, Spot(1, 4), Spot(1, 0)),
+    Cue(4.5, 12, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
+    Cue(4, 0, _APICAL, 0.0, _BLOOD),
+    Cue(4.5, 0, _MIDDLE, Spot(1, 5), Spot(1, -5)),  # in a volume this would meet the papillary muscles
+    Cue(2, 12, _MIDDLE, Spot(1, 9), Spot(1, -2)),
+    Cue(6, 28, _MIDDLE, Spot(1, 1), _BLOOD),
+    Cue(5, 30, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
+    Cue(6.5, 10, _BASAL, Spot(1, 9), Spot(1, -2)),
+    Cue(0, 8, _BASAL, Spot(1, 5), Spot(1, 12)),
 )
 VALVE_CUES = (
-    Cue(4, _VALVE, Spot(1, 0, 2), 1.0),  # the mitral ring is the brightest thing near, open valve or shut
-    Cue(4.5, _VALVE, Spot(1, 0, 2), Spot(1, -2, -8)),
-    Cue(4, _VALVE, Spot(1, 4, 1), Spot(1, -5, -4)),
-    Cue(2, _VALVE, Spot(1, 0, 5), Spot(0.9, 0, -5)),
-    Cue(1.5, _VALVE, Spot(0.25, 0, -1), Spot(0.25, 0, 9)),  # leaflets, against the atrium
-    Cue(2.5, _VALVE, Spot(0.65, 0, -1), Spot(0.65, 0, 9)),
-    Cue(2.5, _VALVE, 0.0, Spot(0.25, 0, 16)),  # the atrium is dark, which keeps the plane off its far wall
+    Cue(2, 20, _VALVE, Spot(1, 0, 2), 1.0),  # the mitral ring is the brightest thing near, open valve or shut
+    Cue(4, 10, _VALVE, Spot(1, 0, 2), Spot(1, -2, -8)),
+    Cue(3, 14, _VALVE, Spot(1, 4, 1), Spot(1, -5, -4)),
+    Cue(1, 7, _VALVE, Spot(1, 0, 5), Spot(0.9, 0, -5)),
+    Cue(2, 0, _VALVE, Spot(1, 6, 2), Spot(1, 8, -10)),
+    Cue(1, 5, _VALVE, Spot(0.25, 0, -1), Spot(0.25, 0, 9)),  # leaflets, against the atrium
+    Cue(2.5, 9, _VALVE, Spot(0.65, 0, -1), Spot(0.65, 0, 9)),
+    Cue(2, 9, _VALVE, 0.0, Spot(0.25, 0, 16)),  # the atrium is dark, which keeps the plane off its far wall
 )
 
 
@@ -89,10 +101,10 @@ def _tables(cues: tuple[Cue, ...], dimensions: int) -> tuple[np.ndarray, ...]:
     bright: list[np.ndarray] = []
     dark: list[np.ndarray] = []
     terms = []
-    for cue in cues:
+    for cue in (cue for cue in cues if cue.weight(dimensions)):
         is_spot = [isinstance(side, Spot) for side in (cue.bright, cue.dark)]
         level = sum(sign * side for sign, side in ((1, cue.bright), (-1, cue.dark)) if not isinstance(side, Spot))
         for rows, side in ((bright, cue.bright), (dark, cue.dark)):
             rows.append((side if isinstance(side, Spot) else Spot()).on_rings(cue.levels, dimensions))
-        terms.append(np.tile([*is_spot, level, cue.weight / len(dark[-1])], (len(dark[-1]), 1)))
+        terms.append(np.tile([*is_spot, level, cue.weight(dimensions) / len(dark[-1])], (len(dark[-1]), 1)))
     return tuple(np.concatenate(table, dtype=np.float32) for table in (bright, dark, terms))

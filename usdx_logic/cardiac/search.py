@@ -24,8 +24,7 @@ from usdx_logic.compute import Device
 from usdx_logic.progress import Progress
 
 _SAMPLES = 2048  # a round, in a search from scratch; half as many from a good start
-_EVIDENCE_WEIGHT = {2: 0.8, 3: 3.5}  # a volume shows the wall several times over
-_LIKENESS_WEIGHT = {2: 35.0, 3: 25.0}  # a volume has less need of it, and more echoes that stand still
+_LIKENESS_WEIGHT = {2: 35.0, 3: 10.0}  # a volume has less need of it, and more echoes that stand still
 _SWEEPS = (6, 3, 3)  # rounds in each
 
 
@@ -84,7 +83,7 @@ class Search:
     def look(self, view: View, prior: Belief, start: Belief, rounds: int = 3, samples: int = _SAMPLES // 2) -> Belief:
         """The prior, updated by one view."""
         evidence = Evidence.of(self.device, view, self.grid.dimensions)
-        score = partial(self._score, evidence, _EVIDENCE_WEIGHT[self.grid.dimensions], 0)
+        score = partial(self._score, evidence, 1, 0)
         return posterior(prior, score, start, rounds=rounds, samples=samples)
 
     def _add_motion_of_pair(self, frames: _Frames, views: Sequence[View]) -> None:

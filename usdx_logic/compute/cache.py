@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from usdx_logic.progress import announce
+
 
 @cache
 def cache_folder() -> Path:
-    import platformdirs  # Slicer gets it with numba, and measures saved results without either
-
-    folder = Path(os.environ.get("USDX_CACHE") or platformdirs.user_cache_dir("usdx"))
+    folder = Path(os.environ.get("USDX_CACHE") or Path.home() / ".cache" / "usdx")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -28,6 +28,7 @@ def import_source(source: str) -> ModuleType:
     name = f"usdx_kernel_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
     path = cache_folder() / f"{name}.py"
     if not path.exists():
+        announce("Compiling, on the first run only")
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
             draft.write(source.encode())
         Path(draft.name).replace(path)

@@ -61,6 +61,8 @@ def evolve(
     if not 0 <= smoothing_mm < np.inf or not (time_step is None or 0 < time_step < np.inf):
         raise UsdxError("The smoothing must be 0 mm or more, and the time step above 0.")
 
+    progress = progress or Progress()
+    progress.update(0, "Evolving the surface")
     front = Front(device, device.xp.asarray(image.array), image.spacing_mm, device.xp.asarray(initial))
     converged = settle(
         front,
@@ -69,7 +71,7 @@ def evolve(
         time_step=time_step,
         max_iterations=max_iterations,
         tolerance=tolerance,
-        progress=progress or Progress(),
+        progress=progress,
     )
     phi = front.lattice.interior(device.download(front.field.phi))
     return Evolution(phi < 0, phi, front.iterations, converged, device.description)

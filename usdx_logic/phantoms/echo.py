@@ -14,7 +14,7 @@ from usdx_logic.phantoms.heart import Heart, Moment
 
 _RANGE_STEP_MM = 0.8
 _BEAMS = 64  # each way
-_GREY_PER_DB = 2.6
+_GREY_PER_DB = 3.0
 
 # Share of the beat, contraction, opening of the valve: ejection, early filling, a pause, and the atrium's kick.
 _BEAT = np.array(
@@ -82,15 +82,15 @@ class _Scanner:
         self._pose = Rotation.from_rotvec([*random.normal(0, 0.1, 2), 0]).as_matrix()
         depth_mm = self._apex_mm[2] + heart.length_mm + random.uniform(14, 45)
         half_angle = np.radians(random.uniform(30, 38))
-        self._clutter_db, self._clutter_reach_mm = random.uniform(20, 30), random.uniform(30, 48)
-        self._blood_grey = random.uniform(35, 65)
+        self._clutter_db, self._clutter_reach_mm = random.uniform(22, 32), random.uniform(34, 52)
+        self._blood_grey = random.uniform(30, 55)
 
         angles = np.linspace(-half_angle, half_angle, _BEAMS, dtype=np.float32)
         self._range_mm = np.arange(0, depth_mm + 1, _RANGE_STEP_MM, dtype=np.float32)[:, np.newaxis, np.newaxis]
         directions = np.stack(np.broadcast_arrays(np.tan(angles), np.tan(angles)[:, np.newaxis], np.float32(1)))
         directions /= np.linalg.norm(directions, axis=0)
         self._beam_points_mm = self._to_heart(directions[:, np.newaxis] * self._range_mm)
-        self._shading_db = 2.5 * self._smooth_noise((40, 8, 8))
+        self._shading_db = 4 * self._smooth_noise((40, 8, 8))
 
         half_width_mm = depth_mm * np.sin(half_angle)
         corner_mm = np.array([-half_width_mm, -half_width_mm, 0])
@@ -113,7 +113,7 @@ class _Scanner:
         amplitude = np.sqrt(tissue + side_lobes + near_field + (self._range_mm / 150) ** 2)
         scatterers = amplitude * self._random.standard_normal((2, *amplitude.shape), np.float32)
         power = np.sum(ndimage.gaussian_filter(scatterers, (0, 0.7, 0.8, 0.8), truncate=3) ** 2, axis=0)
-        decibels = ndimage.gaussian_filter(10 * np.log10(power) + 10, 0.6)  # scanners smooth what they show
+        decibels = ndimage.gaussian_filter(10 * np.log10(power) + 10, 0.4)  # scanners smooth what they show
         frame = np.zeros(self._sector.shape, np.uint8)
         grey = self._blood_grey + _GREY_PER_DB * ndimage.map_coordinates(decibels, self._sector_in_beams, order=1)
         frame[self._sector] = grey.clip(1, 255)

@@ -40,7 +40,7 @@ class Heart:
         self._septum = draw(0, 7)
         self._dropout_side, self._dropout_level = self._septum + draw(1.5, 4.5), draw(0.25, 0.7)
         self._leak_mm, self._leak_radius_mm = random.normal(0, 4, 2), draw(3, 7)
-        self._wall_db, self._valve_db = draw(18, 26), draw(26, 34)
+        self._wall_db, self._valve_db = draw(18, 26), draw(30, 40)
         cells = ndimage.gaussian_filter(random.normal(size=(_TEXTURE_CELLS,) * 3), 0.8, mode="wrap")
         self._texture = (cells / cells.std()).astype(np.float32)
         self._narrowing = 0.0
@@ -59,7 +59,7 @@ class Heart:
         dropout = np.exp(
             -((place.angle_from(self._dropout_side) / 0.7) ** 4) - ((place.level - self._dropout_level) / 0.22) ** 4
         )
-        muscle_db = (self._wall_db + 4 * coarse + 3 * fine) * (1 - 0.9 * dropout)
+        muscle_db = (self._wall_db + 6 * coarse + 4.5 * fine) * (1 - 0.9 * dropout)
         muscle_db *= np.clip(0.55 + 1.5 * place.level, 0.55, 1)  # the apex is the faintest part
 
         outside_mm, above_mm = place.beyond_wall_mm, place.beyond_valve_mm
@@ -84,7 +84,7 @@ class Heart:
         trabeculae = (outside_mm < 0) & (fine > 0.4 - outside_mm / 2.5) & (place.level < 0.65)
         np.copyto(decibels, muscle_db, where=trabeculae)
         np.copyto(decibels, 0.8 * self._wall_db + 3 * fine, where=self._papillary_muscles(place))
-        np.copyto(decibels, self._valve_db + 4 * coarse, where=self._valve(place, moment.valve_opening))
+        np.copyto(decibels, self._valve_db + 6 * coarse, where=self._valve(place, moment.valve_opening))
         return decibels
 
     def _papillary_muscles(self, place: _Place) -> np.ndarray:

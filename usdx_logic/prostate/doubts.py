@@ -10,7 +10,7 @@ from usdx_logic.prostate.tracking import Tracked
 _SMALLEST = {2: 150.0, 3: 5000.0}  # mm2 and mm3
 _LEAST_KEPT = 0.35  # of the start's size
 _MOST_AT_EDGE = 0.2  # of the contour. Real glands often touch the sector's edge.
-_LEAST_EVIDENCE = 0.3
+_LEAST_EVIDENCE = 0.45
 _FARTHEST_POINT_MM = 1.5
 
 
@@ -26,7 +26,7 @@ def doubts(scan: Scan, start: Start, tracked: Tracked, points_mm: np.ndarray) ->
         found.append(f"{share:.0%} of the contour lies at the sector's edge: it has leaked, or the gland is cut off.")
     elif _evidence(start) < _LEAST_EVIDENCE:
         found.append("The image shows little of a boundary here, so the contour is mostly a guess. Check it.")
-    if size and not tracked.converged:
+    if tracked.iterations and size and not tracked.converged:
         found.append(f"The contour was still moving after {tracked.iterations} iterations.")
     if size and len(points_mm):
         missed = np.count_nonzero(~(np.abs(scan.at(tracked.level, points_mm)) * scan.step_mm < _FARTHEST_POINT_MM))

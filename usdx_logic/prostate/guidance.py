@@ -34,13 +34,7 @@ def guide(
     """chart and odds are those of the start."""
     scan, features = appearance.scan, FeatureMaps(appearance)
     device = scan.device
-    learned = model.densities if model else {}
-    names = settings.features
-    if names is None and model and model.overlaps[model.best_feature] < _MOST_OVERLAP:
-        names = (PROBABILITY, model.best_feature)
-    elif names is None:
-        names, learned = (PROBABILITY, "srad"), {}
-
+    names, learned = _choose_features(model, settings)
     maps = {name: features[name] for name in names if name != PROBABILITY}
     level = chart.distance_mm
     if PROBABILITY in names:
@@ -56,6 +50,15 @@ def guide(
     targets = {name: learned[name] if name in learned else estimate_density(device, maps[name], gland) for name in maps}
     curvature = model.curvature if model else generic_curvature(scan.dimensions, device)
     return Guidance(maps, targets, curvature, edge, points_mm)
+
+
+def _choose_features(model: GlandModel | None, settings: ProstateSettings) -> tuple[tuple[str, ...], dict]:
+    """Those to track, and the target densities that come from the model. The others come from the image."""
+    if settings.features:
+        return settings.features, model.densities if model else {}
+    if model and model.overlaps[model.best_feature] < _MOST_OVERLAP:
+        return (PROBABILITY, model.best_feature), model.densities
+    return (PROBABILITY, "srad"), {}
 
 
 def _gland_probability(odds: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -5,11 +5,20 @@ from numpy.typing import ArrayLike
 
 from usdx_logic.errors import UsdxError
 from usdx_logic.evaluation.overlap import on_grid_of
-from usdx_logic.image import Image
-from usdx_logic.scale import has_scale
+from usdx_logic.image import Image, require_content
+from usdx_logic.scale import has_scale, require_scale
 
-_SMALLEST_SIDE_MM = 8.0
+_SMALLEST_SIDE_MM, _SMALLEST_VIEW_MM = 8.0, 15.0
 _LEAST_SHARE_ON_IMAGE = 0.8
+
+
+def require_usable(image: Image) -> None:
+    """Refuse an image that is blank, has no believable scale, or could not hold a gland."""
+    require_content(image)
+    require_scale(image)
+    side_mm = (image.size_ijk * image.spacing_mm)[image.size_ijk > 1].min()
+    if side_mm < _SMALLEST_VIEW_MM:
+        raise UsdxError(f"{image.name} is only {side_mm:.1f} mm along one axis, which is too little for a prostate.")
 
 
 def box_corners(image: Image, box: ArrayLike) -> np.ndarray:

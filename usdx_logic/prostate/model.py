@@ -31,7 +31,6 @@ _SHAPES = {
     "output_weights": (HIDDEN_UNITS + 1,),
 }
 _DAMAGE = OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error
-_LEARNED_SHARE, _RULE_SHARE = 0.35, 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +65,11 @@ class GlandModel:
         return next(iter(self.overlaps))
 
     def evidence(self, profiles: Profiles) -> np.ndarray:
-        """The fixed rules keep a say, which steadies a model that has seen few men."""
+        """The fixed rules keep a say, which is the larger the fewer cases the model has seen."""
         hidden = np.maximum(profiles.descriptors() @ self.hidden_weights + self.hidden_biases, 0)
         learned = hidden @ self.output_weights[:-1] + self.output_weights[-1]
-        return _LEARNED_SHARE * learned + _RULE_SHARE * profiles.by_rule()
+        trust = 0.6 * self.cases / (self.cases + 6)
+        return trust * learned + (1.1 - trust) * profiles.by_rule()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         about = {"format": FORMAT, "usdx_version": __version__, "dimensions": self.dimensions, "cases": self.cases}
@@ -95,7 +95,11 @@ def _from_arrays(stored: Any, name: str) -> GlandModel:
     if about["format"] != FORMAT:
         raise UsdxError(f"{name} is a gland model in format {about['format']}; this USDx reads format {FORMAT}.")
     arrays = {key: stored[key].astype(np.float32) for key in _SHAPES}
-    if about["dimensions"] not in (2, 3) or not all(_is_sound(*named) for named in arrays.items()):
+    if (
+        about["dimensions"] not in (2, 3)
+        or not 0 < about["cases"] < 2**31
+        or not all(_is_sound(*named) for named in arrays.items())
+    ):
         raise ValueError("not what training writes")
     return GlandModel(about["dimensions"], int(about["cases"]), **arrays, name=name)
 

@@ -117,10 +117,12 @@ def _straightness(directions: np.ndarray) -> float:
     return float(abs(directions.sum()) / (np.abs(directions).sum() + 1e-9))
 
 
-def rectal_wall_mm(grey: np.ndarray, depth_mm: np.ndarray) -> float:
-    """The distance from the probe's axis at which unbroken tissue begins. grey is 0 where nothing was scanned."""
-    rings = depth_mm.astype(int).ravel()
-    profile = np.bincount(rings, grey.ravel()) / np.maximum(np.bincount(rings), 1)
-    near = profile[: int(_DEEPEST_WALL_MM)]
-    dark = np.flatnonzero(near < 0.4 * np.median(profile[: 2 * len(near)]))
+def rectal_wall_mm(grey: np.ndarray, probe_mm: np.ndarray, step_mm: float) -> float:
+    """The distance from the probe's axis at which unbroken tissue begins. The beam runs along j; NaN is unscanned."""
+    y_mm, x_mm = np.indices(grey.shape[1:]) * step_mm - probe_mm[1::-1, np.newaxis, np.newaxis]
+    ahead = np.abs(x_mm) < 0.4 * y_mm
+    rings, deepest = np.hypot(x_mm, y_mm)[ahead].astype(int), int(_DEEPEST_WALL_MM)
+    totals = np.bincount(rings, np.nan_to_num(grey[:, ahead]).mean(axis=0), 2 * deepest)
+    profile = totals / np.maximum(np.bincount(rings, minlength=2 * deepest), 1)
+    dark = np.flatnonzero(profile[:deepest] < 0.4 * np.median(profile[: 2 * deepest]))
     return float(dark[-1] + 1) if len(dark) else _PROBE_RADIUS_MM

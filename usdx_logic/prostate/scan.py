@@ -12,7 +12,7 @@ from usdx_logic.image import Image, transform_points
 from usdx_logic.prostate.probe import find_arcs, largest_part, rectal_wall_mm, scanned_voxels
 from usdx_logic.sampling import Volume, resample, smooth
 
-STEP_MM = {2: 0.5, 3: 1.0}
+_STEP_MM = {2: 0.5, 3: 1.0}
 _TRACKING_COARSENESS = {2: 1.0, 3: 1.4}  # the contour lies between voxels, so it loses nothing by this
 _MOST_VOXELS_ACROSS = {2: 600, 3: 200}
 _UNSEEN_PROBE_MM = 60.0  # a probe that was not found is put this far off, where it bends nothing
@@ -56,9 +56,8 @@ class Scan:
         origin_mm = (low_mm + high_mm - steps * step_mm) / 2
         if step_mm == self.step_mm:  # on the same voxels, which interpolation would blur
             origin_mm = np.round(origin_mm / step_mm) * step_mm
-        grid = replace(
-            self, grey=self.device.xp.empty((steps + 1)[::-1].tolist()), step_mm=step_mm, origin_mm=origin_mm
-        )
+        blank = self.device.xp.empty((steps + 1)[::-1].tolist(), np.float32)
+        grid = replace(self, grey=blank, step_mm=step_mm, origin_mm=origin_mm)
         return replace(grid, grey=grid.taken_from(self.grey, self.ijk_to_ras))
 
     def taken_from(self, values: Array, ijk_to_ras: np.ndarray) -> Array:
@@ -74,6 +73,10 @@ class Scan:
         points_mm[..., self.dimensions :] = 0
         return points_mm
 
+    def box_from(self, image: Image, corners_ijk: np.ndarray) -> np.ndarray:
+        """The lowest and the highest corner of a box in the image's voxels."""
+        return np.sort(self.from_ras(image.to_ras(corners_ijk)), axis=0)
+
     def coordinates_mm(self) -> tuple[Array, Array, Array]:
         """x, y and z of the voxels, on the device, shaped to broadcast."""
         indices = np.indices(self.grey.shape, sparse=True)[::-1]
@@ -85,10 +88,10 @@ class Scan:
         stride = int(sigma_mm / self.step_mm / 1.5)
         if stride < 2:
             return smooth(self.device, values, sigma_mm / self.step_mm)
-        coarse_shape = [-(-(size - 1) // stride) + 1 for size in values.shape]
-        to_fine = np.diag([*((np.array(values.shape) - 1) / np.maximum(np.subtract(coarse_shape, 1), 1))[::-1], 1.0])
-        to_fine[2, 2] = to_fine[2, 2] or 1
-        coarse = resample(self.device, values, to_fine, coarse_shape)
+        fine_steps = np.array(values.shape) - 1
+        coarse_steps = np.ceil(fine_steps / stride).astype(int)  # both grids end on the same voxels
+        to_fine = np.diag([*(np.maximum(fine_steps, 1) / np.maximum(coarse_steps, 1))[::-1], 1.0])
+        coarse = resample(self.device, values, to_fine, (coarse_steps + 1).tolist())
         coarse = smooth(self.device, coarse, sigma_mm / self.step_mm / stride, fill=True)
         return resample(self.device, coarse, np.linalg.inv(to_fine), values.shape)
 
@@ -111,13 +114,14 @@ def _sample(point: int, volume: Volume, ijk: Array, found: Array) -> None:
 
 def prepare(image: Image, device: Device) -> Scan:
     extent_mm = (image.size_ijk - 1) * image.spacing_mm
-    step_mm = max(STEP_MM[image.dimensions], extent_mm.max() / _MOST_VOXELS_ACROSS[image.dimensions])
+    step_mm = max(_STEP_MM[image.dimensions], extent_mm.max() / _MOST_VOXELS_ACROSS[image.dimensions])
     grey, grid_to_ijk = _in_cubic_voxels(image, step_mm, device)
     scanned = scanned_voxels(grey)
     arcs = find_arcs(grey, scanned, step_mm)
     scanned = largest_part(scanned)  # leaves out lettering beside the sector
 
-    along = arcs.axis if arcs else int(np.argmin(grey.shape)) if 1 in grey.shape else 0
+    # along, away and across are array axes.
+    along = arcs.axis if arcs else grey.shape.index(1) if 1 in grey.shape else 0
     plane = [axis for axis in range(3) if axis != along]
     middle = np.array([_centroid(scanned, axis) for axis in range(3)])
     probe = middle.copy()
@@ -133,11 +137,7 @@ def prepare(image: Image, device: Device) -> Scan:
 
     black, white = np.percentile(grey[scanned][::7], [0.5, 99.5])
     grey = np.where(scanned, np.maximum(grey - black, 0) / (white - black or 1), np.nan).transpose(order)[:, ::sign]
-    y_mm, x_mm = np.indices(grey.shape[1:]) * step_mm - probe_mm[1::-1, np.newaxis, np.newaxis]
-    ahead = np.abs(x_mm) < 0.4 * y_mm
-    wall_mm = _UNSEEN_PROBE_MM
-    if arcs and ahead.any():
-        wall_mm = rectal_wall_mm(np.nan_to_num(grey[:, ahead]).mean(axis=0), np.hypot(x_mm, y_mm)[ahead])
+    wall_mm = rectal_wall_mm(grey, probe_mm, step_mm)
     return Scan(device, device.upload(grey, np.float32), step_mm, mm_to_ras, probe_mm, wall_mm, middle_mm, bool(arcs))
 
 
@@ -149,12 +149,10 @@ def _centroid(mask: np.ndarray, axis: int) -> float:
 def _in_cubic_voxels(image: Image, step_mm: float, device: Device) -> tuple[np.ndarray, np.ndarray]:
     """The grid is centred on the image, so that it does not depend on which way the axes run."""
     ratio = step_mm / image.spacing_mm
-    size = np.floor((image.size_ijk - 1) / ratio + 1e-3).astype(int) + 1
-    size = np.where(image.size_ijk > 1, np.maximum(size, 2), 1)
+    size = np.floor((image.size_ijk - 1) / ratio + 1e-4).astype(int) + 1
     grid_to_ijk = np.diag([*ratio, 1.0])
     grid_to_ijk[:3, 3] = (image.size_ijk - 1 - (size - 1) * ratio) / 2
     grey = device.upload(image.array, np.float32)
     if ratio[image.size_ijk > 1].max() > 1.5:
         grey = smooth(device, grey, 0.4 * np.sqrt(np.maximum(ratio**2 - 1, 0)))
-    grey = device.download(resample(device, grey, grid_to_ijk, size[::-1].tolist()))
-    return np.nan_to_num(grey, copy=False, nan=float(np.nanmin(grey))), grid_to_ijk
+    return device.download(resample(device, grey, grid_to_ijk, size[::-1].tolist())), grid_to_ijk

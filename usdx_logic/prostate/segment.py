@@ -11,25 +11,31 @@ from numpy.typing import ArrayLike
 from usdx_logic.compute import Array, Device, choose_device
 from usdx_logic.compute.fallback import falls_back_to_cpu
 from usdx_logic.errors import UsdxError
-from usdx_logic.image import Image, require_content, transform_points
+from usdx_logic.image import Image, transform_points
 from usdx_logic.progress import Progress
 from usdx_logic.prostate.boundary import Appearance, Profiles
 from usdx_logic.prostate.doubts import doubts
 from usdx_logic.prostate.flows import Distribution
 from usdx_logic.prostate.guidance import guide
-from usdx_logic.prostate.inputs import boundary_points, box_corners, mask_on_grid
+from usdx_logic.prostate.inputs import boundary_points, box_corners, mask_on_grid, require_usable
 from usdx_logic.prostate.measurements import GlandMeasurements, bounding_box, measure_gland, require_psa
 from usdx_logic.prostate.model import GlandModel
 from usdx_logic.prostate.probe import largest_part
 from usdx_logic.prostate.rays import RayChart, Rays
 from usdx_logic.prostate.scan import Scan, prepare
 from usdx_logic.prostate.settings import ProstateSettings
-from usdx_logic.prostate.start import Evidence, Guess, find_box, fit_start, unfitted_start
+from usdx_logic.prostate.start import (
+    DRAWN_FACE_SD_MM,
+    Evidence,
+    Guess,
+    fit_start,
+    guess_from_box,
+    guess_from_nothing,
+    unfitted_start,
+)
 from usdx_logic.prostate.tracking import track
 from usdx_logic.sampling import resample
-from usdx_logic.scale import require_scale
 
-_DRAWN_FACE_SD_MM, _FOUND_FACE_SD_MM = 1.5, 3.0
 _MARGIN_MM = 7.0  # round the start, within which the contour may move
 
 
@@ -77,8 +83,7 @@ def segment_prostate(
     points: (n, 3) voxel indices I J K that the contour must pass through.
     start: a rough mask of the gland, in place of the box.
     """
-    require_content(image)
-    require_scale(image)
+    require_usable(image)
     require_psa(psa_ng_ml)
     if model and model.dimensions != image.dimensions:
         raise UsdxError(
@@ -98,14 +103,16 @@ def segment_prostate(
     evidence: Evidence = model.evidence if model else Profiles.by_rule
     points_mm = scan.from_ras(image.to_ras(points_ijk))
     progress.update(0.2, "Fitting the boundary")
-    if corners_ijk is None:
-        guess = Guess(find_box(appearance, evidence, points_mm), _FOUND_FACE_SD_MM, points_mm)
+    box_mm = None if corners_ijk is None else scan.box_from(image, corners_ijk)
+    if box_mm is None:
+        guess = guess_from_nothing(appearance, evidence, points_mm)
+    elif start_mask is not None:
+        radii = Rays.filling(box_mm, scan).radii_of(scan, scan.softened(image.with_array(start_mask)))
+        guess = Guess(box_mm, DRAWN_FACE_SD_MM, points_mm, radii)
+    elif settings.fit_start:
+        guess = guess_from_box(appearance, evidence, box_mm, points_mm)
     else:
-        box_mm = np.sort(scan.from_ras(image.to_ras(corners_ijk)), axis=0)
-        radii = None
-        if start_mask is not None:
-            radii = Rays.filling(box_mm, scan).radii_of(scan, scan.softened(image.with_array(start_mask)))
-        guess = Guess(box_mm, _DRAWN_FACE_SD_MM, points_mm, radii)
+        guess = Guess(box_mm, DRAWN_FACE_SD_MM, points_mm)
     fitted = (fit_start if settings.fit_start else unfitted_start)(appearance, evidence, guess)
 
     appearance = appearance.around(np.vstack([fitted.box_mm, points_mm]), _MARGIN_MM)

@@ -16,8 +16,8 @@ class ProstateSettings:
     photometric_weight: raise it to follow the tracked features more closely.
     edge_weight: the geodesic term. Raise it for a smoother contour that keeps to edges.
     prior_weight: raise it to hold the curvatures closer to those of other glands. 0 turns the weak prior off.
-    separation_weight: raise it to make inside and outside differ more, in any feature that tells them apart.
-    features: those to track; by default the probability and the one that best tells gland from surroundings.
+    separation_weight: raise it to make inside and outside differ more. It helps where the probability is not tracked.
+    features: those to track; by default the probability, and the model's best feature or else SRAD.
         With the probability, the edge term comes from the boundary evidence; without, from the despeckled image.
     fit_start: start from a surface fitted to the boundary, and not from the ellipsoid in the box.
     as_printed: take the terms unnormalised and in pixels, with the exact V_c and a time step of 10.
@@ -26,7 +26,7 @@ class ProstateSettings:
     photometric_weight: float = 3.0
     edge_weight: float = 0.02
     prior_weight: float = 0.5
-    separation_weight: float = 2.0
+    separation_weight: float = 0.0
     features: tuple[str, ...] | None = None
     fit_start: bool = True
     as_printed: bool = False

@@ -7,7 +7,7 @@ its boundary probably is, and takes one Newton step toward all the answers. "Nea
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -18,16 +18,18 @@ from usdx_logic.prostate.scan import Scan
 
 Evidence = Callable[[Profiles], np.ndarray]
 
-_INDEPENDENT_RAYS = {2: 10, 3: 60}  # neighbouring rays see the same echoes, so all together count as this many
+_INDEPENDENT_RAYS = {2: 16, 3: 60}  # neighbouring rays see the same echoes, so all together count as this many
 _USUAL_RADIUS = 0.97  # a gland fills less of its box than an ellipsoid does
 _POINT_SD_MM = 0.3
 _SOFT_MAXIMUM_MM = 0.4
 _USUAL_SIZE_MM = np.array([53.0, 39.0, 45.0])  # width, height and length of a gland of about 45 mL
-_SEARCHED_SIZES = (0.8, 1.0, 1.25)
-_SEARCHED_FACE_SD_MM = 4.0
+_SEARCHED_SIZES = {0.8: 0.3, 1.0: 0.4, 1.25: 0.27, 1.5: 0.03}  # and how likely each is
+DRAWN_FACE_SD_MM, _FOUND_FACE_SD_MM, _SEARCHED_FACE_SD_MM = 2.0, 3.0, 4.0
+_SLACKS_MM = {-3.0: 0.27, 0.0: 0.45, 3.0: 0.24, 7.5: 0.04}
 # The rays are cast afresh for each row.
 _FITTING_WIDTHS_MM = ((4, 4, 3, 3, 2.5, 2.5), (2.5, 2, 2, 1.5, 1.5, 1.5))
 _SEARCHING_WIDTHS_MM = ((6, 5, 4, 4), (4, 3, 3, 2.5))
+_TRYING_WIDTHS_MM = ((4, 3, 2.5, 2),)
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,9 @@ def fit_start(
             shift_mm, sharpness = _ask_rays(odds, gaps_mm, width_mm)
             blend, misses = _misses(rays, mean + basis @ amounts, guess, dimensions)
             slopes = blend @ basis
-            hessian = (
-                np.eye(len(amounts)) + slopes.T @ slopes + basis_mm.T * (votes * sharpness / width_mm**2) @ basis_mm
-            )
-            gradient = basis_mm.T @ (votes * shift_mm / width_mm**2) + slopes.T @ misses - amounts
+            pulls = basis_mm.T * (votes / width_mm**2)
+            hessian = pulls * sharpness @ basis_mm + slopes.T @ slopes + np.eye(len(amounts))
+            gradient = pulls @ shift_mm + slopes.T @ misses - amounts
             amounts = amounts + np.linalg.solve(hessian, gradient)
 
     moved_mm = basis_mm @ (amounts - cast_at)
@@ -94,11 +95,23 @@ def unfitted_start(appearance: Appearance, evidence: Evidence, guess: Guess) -> 
     return Start(rays, radii, evidence(Profiles(appearance, rays, radii)), 0.0)
 
 
-def find_box(appearance: Appearance, evidence: Evidence, points_mm: np.ndarray) -> np.ndarray:
-    """Fits a small, a usual and a large gland just beyond the rectal wall, and weighs their boxes by their scores."""
+def guess_from_nothing(appearance: Appearance, evidence: Evidence, points_mm: np.ndarray) -> Guess:
+    """Fits glands of several sizes just beyond the rectal wall, and weighs their boxes by their scores."""
     guesses = [Guess(_usual_box(appearance.scan, size), _SEARCHED_FACE_SD_MM, points_mm) for size in _SEARCHED_SIZES]
     fits = [fit_start(appearance, evidence, guess, _SEARCHING_WIDTHS_MM) for guess in guesses]
-    return np.average([fit.box_mm for fit in fits], axis=0, weights=softmax([fit.score for fit in fits]))
+    weights = softmax(np.log([*_SEARCHED_SIZES.values()]) + [fit.score for fit in fits])
+    box_mm = np.average([fit.box_mm for fit in fits], axis=0, weights=weights)
+    return Guess(box_mm, _FOUND_FACE_SD_MM, points_mm)
+
+
+def guess_from_box(appearance: Appearance, evidence: Evidence, box_mm: np.ndarray, points_mm: np.ndarray) -> Guess:
+    """People draw a box loosely or tightly all round. This tries several such slacks, and weighs them."""
+    sides_mm = np.ptp(box_mm, axis=0)
+    inward_mm = [np.minimum(slack_mm, sides_mm / 4) * (sides_mm > 0) for slack_mm in _SLACKS_MM]
+    guesses = [Guess(box_mm + np.array([each, -each]), DRAWN_FACE_SD_MM, points_mm) for each in inward_mm]
+    scores = np.array([fit_start(appearance, evidence, guess, _TRYING_WIDTHS_MM).score for guess in guesses])
+    weights = softmax(np.log([*_SLACKS_MM.values()]) + scores / 3)  # the scores are too sure of themselves
+    return replace(guesses[0], box_mm=np.average([guess.box_mm for guess in guesses], axis=0, weights=weights))
 
 
 def _usual_box(scan: Scan, size: float) -> np.ndarray:
@@ -114,7 +127,7 @@ def _harmonic_sds(rays: Rays, guess: Guess) -> np.ndarray:
     """Fine detail is rarer than coarse, glands are nearly symmetric, and size and place are as unsure as the box."""
     degree, order = rays.sphere.modes.T
     shape = 0.06 * (np.maximum(degree, 2) / 2) ** -1.5 * np.where(order < 0, 0.7, 1)
-    return np.where(degree < 2, max(0.06, guess.face_sd_mm / 50), shape)
+    return np.where(degree < 2, 0.05 + 0.02 * guess.face_sd_mm, shape)
 
 
 def _ask_rays(odds: np.ndarray, gaps_mm: np.ndarray, width_mm: float) -> tuple[np.ndarray, np.ndarray]:

@@ -46,8 +46,7 @@ def track(scan: Scan, start: Array, guidance: Guidance, settings: ProstateSettin
     device, xp = scan.device, scan.device.xp
     contour = Contour(device, start, _PRINTED_REACH) if settings.as_printed else Contour(device, start)
     maps = {name: contour.lattice.framed(device, values) for name, values in guidance.maps.items()}
-    edge = contour.lattice.framed(device, guidance.edge)
-    framed = replace(guidance, maps=maps, edge=edge)
+    framed = replace(guidance, maps=maps, edge=contour.lattice.framed(device, guidance.edge))
     step = _step_as_printed if settings.as_printed else _step
 
     def distributions() -> list[Distribution]:

@@ -12,21 +12,19 @@ from usdx_logic.compute import Device, choose_device
 from usdx_logic.errors import UsdxError
 from usdx_logic.evaluation.contours import ContourScores, score_contour
 from usdx_logic.evaluation.overlap import dice
-from usdx_logic.image import Image, require_content
+from usdx_logic.image import Image
 from usdx_logic.progress import Progress
 from usdx_logic.prostate.boundary import OFFSETS_MM, Appearance, Profiles
 from usdx_logic.prostate.contour import Contour
 from usdx_logic.prostate.densities import estimate_density
 from usdx_logic.prostate.features import FEATURES, FeatureMaps
 from usdx_logic.prostate.flows import curvature_density
-from usdx_logic.prostate.inputs import box_corners, mask_on_grid
+from usdx_logic.prostate.inputs import box_corners, mask_on_grid, require_usable
 from usdx_logic.prostate.measurements import bounding_box
 from usdx_logic.prostate.model import HIDDEN_UNITS, GlandModel
-from usdx_logic.prostate.rays import Rays
 from usdx_logic.prostate.scan import prepare
 from usdx_logic.prostate.segment import segment_prostate
 from usdx_logic.prostate.start import Guess, fit_start, unfitted_start
-from usdx_logic.scale import require_scale
 
 _SURROUNDINGS_MM = 8.0
 _BOXES, _BOX_ERROR_MM = 4, 2.0  # the classifier learns from rays cast as badly as a user's box would cast them
@@ -111,8 +109,8 @@ def train_gland_model(
             progress.update(0.3 + 0.7 * len(held_out) / len(cases), f"Leaving out {cases[number].image.name}")
             held_out[number] = _hold_out(cases[number].image, masks[number], others, device)
     training = Training(model, [held_out[number] for number in range(len(cases))], [])
-    if (means := training.summary())["dice"] < means["no_model_dice"]:
-        training.warnings.append("On these cases the model did no better than no model. Check the masks, or add cases.")
+    if (means := training.summary())["dice"] < means["no_model_dice"] - 0.005:
+        training.warnings.append("On these cases the model did worse than no model. Check the masks, or add cases.")
     return training
 
 
@@ -123,8 +121,7 @@ def _checked_masks(cases: Sequence[Case]) -> list[np.ndarray]:
     masks = []
     for case in cases:
         image, first = case.image, cases[0].image
-        require_content(image)
-        require_scale(image)
+        require_usable(image)
         if image.dimensions != first.dimensions:
             raise UsdxError(f"{image.name} is {image.dimensions}D, but {first.name} is {first.dimensions}D.")
         masks.append(mask_on_grid(case.mask, image))
@@ -137,7 +134,7 @@ def _checked_masks(cases: Sequence[Case]) -> list[np.ndarray]:
 
 def study(image: Image, mask: np.ndarray, device: Device) -> Lesson:
     scan = prepare(image, device)
-    box_mm = np.sort(scan.from_ras(image.to_ras(box_corners(image, bounding_box(mask)))), axis=0)
+    box_mm = scan.box_from(image, box_corners(image, bounding_box(mask)))
     appearance = Appearance.of(scan)
     descriptors, is_boundary = _examples(appearance, box_mm, image.with_array(mask))
 
@@ -161,7 +158,7 @@ def _examples(appearance: Appearance, box_mm: np.ndarray, mask: Image) -> tuple[
         error_mm = generator.normal(0, _BOX_ERROR_MM, (2, 3)) * (np.arange(3) < scan.dimensions)
         guess = Guess(np.sort(box_mm + error_mm, axis=0), _BOX_ERROR_MM, np.empty((0, 3)))
         cast = (fit_start if number % 2 else unfitted_start)(appearance, Profiles.by_rule, guess)
-        rays: Rays = cast.rays
+        rays = cast.rays
         true_mm = (rays.radii_of(scan, gland) - cast.radii) * rays.mm_per_radius
 
         ray = generator.choice(len(true_mm), _PLACES_PER_BOX, p=rays.sphere.shares)

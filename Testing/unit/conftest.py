@@ -30,3 +30,12 @@ def real_gpu():
         return choose_device("cuda")
     except UsdxError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture
+def cluster():
+    """Two Dask workers, reached over loopback."""
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as local:
+        yield local

@@ -106,14 +106,11 @@ def test_a_case_whose_process_dies_does_not_stop_the_rest(tmp_path):
     assert {each.name: each.status for each in outcomes} == {"0": "failed", "1": "ok", "2": "ok", "3": "ok"}
 
 
-def test_a_dask_cluster_runs_the_cases_and_gives_the_same_table(table):
-    distributed = pytest.importorskip("distributed")
+def test_a_dask_cluster_runs_the_cases_and_gives_the_same_table(table, cluster):
     alone = batch(table)
     shutil.rmtree(table.parent / "out")
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as cluster:
-        assert batch(table, "--scheduler", cluster.scheduler_address) == alone
-        assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 4
+    assert batch(table, "--scheduler", cluster.scheduler_address) == alone
+    assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 4
 
 
 def test_columns_become_the_commands_options(tmp_path):

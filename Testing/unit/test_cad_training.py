@@ -304,6 +304,16 @@ def test_the_command_writes_a_model_for_the_live_map_with_its_report_and_figures
     assert f"AUROC {figures['core_auroc']:.2f}" in (tmp_path / "map/report.html").read_text()
 
 
+def test_a_dask_cluster_selects_the_same_model(table, probe, tmp_path, cluster):
+    quick = ["--splits", "2", "--folds", "2", "--sigmas", "2", "--training-rois", "80", "--features", "table-2.1"]
+    arguments = ["cad", "train", str(table), "--probe", str(probe), *quick]
+    assert main([*arguments, "-o", str(tmp_path / "here.npz")]) == 0
+    assert main([*arguments, "-o", str(tmp_path / "there.npz"), "--scheduler", cluster.scheduler_address]) == 0
+    here, there = (TissueModel.load(tmp_path / name) for name in ("here.npz", "there.npz"))
+    assert here.origin == there.origin and here.figures["core_auroc"] == there.figures["core_auroc"]
+    assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 3
+
+
 def test_the_command_does_not_write_its_figures_over_the_probe_file(table, probe, tmp_path, capsys):
     shutil.copy(probe, tmp_path / "a.json")
     assert main(["cad", "train", str(table), "--probe", str(tmp_path / "a.json"), "-o", str(tmp_path / "a.npz")]) == 2

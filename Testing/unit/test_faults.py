@@ -118,6 +118,17 @@ def test_jobs_that_the_gpu_has_no_room_for_give_the_cpus_result_and_say_so(full_
         assert result.warnings[-1] == GPU_IS_FULL and result.device.startswith("CPU")
 
 
+def test_the_live_map_carries_on_on_the_cpu(full_gpu):
+    from usdx_logic.phantoms.rf import PROBE, rocking_probe
+    from usdx_logic.rf.live import LiveMap
+    from usdx_logic.rf.summary import MapSummary
+
+    frame, live, summary = rocking_probe()[0].frame, LiveMap(PROBE, device=full_gpu), MapSummary(None)
+    summary.add(result := live.map(frame))
+    np.testing.assert_array_equal(result.bmode.array, LiveMap(PROBE, device="cpu").map(frame).bmode.array)
+    assert live.messages == summary.warnings == [GPU_IS_FULL] and live.device.description.startswith("CPU")
+
+
 def test_only_the_outermost_job_starts_again_and_other_faults_pass(full_gpu):
     devices = []
 

@@ -12,6 +12,7 @@ import scipy.io
 import SimpleITK as sitk
 from hypothesis import HealthCheck, given, settings, strategies
 
+from Testing.damage import SEEDED, damaged
 from usdx_logic import ScaleError, UsdxError
 from usdx_logic.rf import Probe, read_rf
 
@@ -165,6 +166,33 @@ def test_a_damaged_header_gives_frames_or_one_clear_error(tmp_path, write, at, d
         assert read_rf(path, PROBE).frames[-1].ndim == 2
     except UsdxError as error:
         assert path.name in str(error) or "Cannot read" in str(error)
+
+
+@pytest.mark.parametrize("write", [*WRITERS, lambda folder: mat(folder, iq=IQ, note="x")])
+@settings(SEEDED, max_examples=60)
+@given(data=strategies.data())
+def test_damage_anywhere_gives_frames_or_one_clear_error(tmp_path, write, data):
+    path = write(tmp_path)
+    path.write_bytes(data.draw(damaged(path.read_bytes())))
+    try:
+        assert read_rf(path, PROBE).frames[-1].ndim == 2
+    except UsdxError as error:
+        assert path.name in str(error) or "Cannot read" in str(error)
+
+
+@pytest.mark.parametrize(("place", "byte"), [(145, 8), (184, 0), (184, 14), (184, 200)])
+def test_a_mat_file_that_would_crash_scipy_is_refused(tmp_path, place, byte):
+    """The flag that promises an imaginary part, and the type of the values."""
+    content = bytearray(mat(tmp_path).read_bytes())
+    content[place] = byte
+    (tmp_path / "a.mat").write_bytes(content)
+    with pytest.raises(UsdxError, match="damaged"):
+        read_rf(tmp_path / "a.mat", PROBE)
+
+
+def test_a_compressed_mat_file_as_matlab_saves_it_is_read(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", {"note": "x", "iq": IQ, "settings": {"fs": 4e7}}, do_compression=True)
+    np.testing.assert_array_equal(read_rf(tmp_path / "a.mat", PROBE).frames, IQ)
 
 
 def test_a_header_that_claims_too_much_is_refused_before_anything_is_unpacked(tmp_path):

@@ -23,6 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UsdxError as error:
         print(f"usdx: {error}", file=sys.stderr)
         return 2
+    except ModuleNotFoundError as error:
+        print(f"usdx: {error.name} is not installed. `usdx doctor` says how to get it.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     return 0

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from usdx_logic.cli.cad_options import add_feature_settings, add_probe, feature_settings
+from usdx_logic.cli.cluster import add_scheduler, on_cluster
 from usdx_logic.cli.common import add_command, print_result, terminal_progress
 from usdx_logic.learning.settings import METHODS, TrainingSettings
 
@@ -49,6 +50,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--features", nargs="+", metavar="NAME", help="use these, or table-2.1, instead of selecting")
     add_feature_settings(parser)
+    add_scheduler(parser)
     for name, meaning in _COUNTS.items():
         default = getattr(usual, name)
         parser.add_argument(
@@ -79,6 +81,7 @@ def run(options: argparse.Namespace) -> None:
     with terminal_progress() as progress:
         progress.update(0, "Checking the table")
         cohort = read_cores(options.cores, options.probe, least_grade_group=options.grade_group)
-        training = train_model(cohort, settings, features, device=options.device, progress=progress)
+        with on_cluster(options.scheduler):
+            training = train_model(cohort, settings, features, device=options.device, progress=progress)
         section = write_training(training, model_path)
     print_result([*section.figures, ("Model", str(model_path)), ("Report", str(report_path))], section.warnings)

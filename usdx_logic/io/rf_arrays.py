@@ -1,16 +1,20 @@
 """RF as plain arrays: NumPy's .npy and MATLAB's .mat."""
 
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from usdx_logic.errors import UsdxError
-from usdx_logic.io.rf_frames import StoredRf
+from usdx_logic.io.limits import MOST_BYTES
+from usdx_logic.io.mat_elements import require_sound_mat
+from usdx_logic.io.rf_frames import StoredRf, require_plausible
 
 _FEWEST = 8  # lines or samples; a smaller array is something else
 _MOST_LINES = 1024
 _HDF5_MAT = 2
+_NUMBER_CLASSES = ("double", "single", "int", "uint")
 
 
 def read_npy(path: Path) -> StoredRf:
@@ -24,6 +28,7 @@ def read_npy(path: Path) -> StoredRf:
     shape = frames().shape
     if len(shape) != 3 or shape[0] == 0 or shape[1] > max(shape[2], _MOST_LINES):
         raise UsdxError(f"{path.name} has the shape {shape}; RF must be (line, sample) or (frame, line, sample).")
+    require_plausible(path.name, (shape[0], shape[1], shape[2]))
     return StoredRf(shape[0], lambda number: np.array(frames()[number]))
 
 
@@ -31,9 +36,14 @@ def read_mat(path: Path) -> StoredRf:
     """Only version 7.3 can be read a frame at a time; earlier ones are compressed whole."""
     import scipy.io  # slow to import
 
-    if scipy.io.matlab.matfile_version(path)[0] == _HDF5_MAT:
+    if (version := scipy.io.matlab.matfile_version(path)[0]) == _HDF5_MAT:
         return _read_hdf5(path)
-    name = _rf_variable(path, {name: shape for name, shape, _ in scipy.io.whosmat(path)})
+    if version:
+        require_sound_mat(path)
+    listed = scipy.io.whosmat(path)
+    name = _rf_variable(path, {name: shape for name, shape, kind in listed if kind.startswith(_NUMBER_CLASSES)})
+    if (values := max(prod(shape) for its, shape, _ in listed if its == name)) * 8 > MOST_BYTES:
+        raise UsdxError(f"{path.name} claims {values:,} values, more than can be read whole. Save it as version 7.3.")
     try:
         array = scipy.io.loadmat(path, variable_names=[name])[name]
     except OSError as error:
@@ -75,4 +85,7 @@ def _by_layout(path: Path, shape: tuple[int, ...], part: Callable[..., np.ndarra
         frame = part(whole if len(shape) == 2 else (*whole, number) if frames_last else (number, *whole))
         return np.ascontiguousarray(frame.T if frame.shape[0] > frame.shape[1] else frame)
 
-    return StoredRf(1 if len(shape) == 2 else shape[2 if frames_last else 0], read)
+    count = 1 if len(shape) == 2 else shape[2 if frames_last else 0]
+    rows, columns = shape[:2] if frames_last else shape[-2:]
+    require_plausible(path.name, (count, rows, columns))
+    return StoredRf(count, read)

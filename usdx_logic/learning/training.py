@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from usdx_logic import __version__
 from usdx_logic.compute import Device, choose_device
+from usdx_logic.compute.fallback import falls_back_to_cpu
 from usdx_logic.errors import UsdxError
 from usdx_logic.learning.core_features import calibrate, extract_cores, patient_numbers
 from usdx_logic.learning.core_table import CoreTable
@@ -104,6 +105,7 @@ class Procedure:
         return np.random.default_rng([self.settings.seed, *purpose.encode()])
 
 
+@falls_back_to_cpu
 def train_model(
     cohort: Cohort,
     settings: TrainingSettings | None = None,

@@ -54,6 +54,9 @@ class LiveMap:
         except UsdxError as error:
             self.fault = str(error)
             return None
+        if result.warnings:
+            self.device = next(mapper.device for mapper in self._mappers.values() if mapper.warnings)
+            self._notice = result.warnings[0], np.inf
         self.frames += 1
         self._timings_s.append((arrived_s, time.perf_counter()))
         return result

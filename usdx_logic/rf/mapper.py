@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from usdx_logic.compute import Device, choose_device
+from usdx_logic.compute.fallback import GPU_IS_FULL, cpu_instead_of, is_gpu_full
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
 from usdx_logic.rf.calibration import Calibration, require_rf
@@ -36,6 +37,7 @@ class TissueMap:
     roi_features: dict[str, np.ndarray]
     settings: FeatureSettings
     scan: ScanConverter
+    warnings: tuple[str, ...] = ()
 
     def feature_map(self, name: str) -> Image:
         if name not in self.roi_features:
@@ -78,6 +80,7 @@ class TissueMapper:
         self.settings = _for_model(settings, model.settings) if model else settings or FeatureSettings()
         self.calibration = model.calibration if model else calibration
         self.device = choose_device(device)
+        self.warnings: tuple[str, ...] = ()
         self._pixel_mm = pixel_mm
         self._scan: ScanConverter | None = None
         self._pipeline: _Pipeline | None = None
@@ -86,19 +89,29 @@ class TissueMapper:
     def __call__(self, frame: ArrayLike) -> TissueMap:
         frame = np.asarray(frame)
         with self._lock:
-            if self._pipeline and self._pipeline.takes(frame):
-                return self._pipeline(frame)
-            require_rf(frame)
-            if self.model:
-                self.model.require(Acquisition.of(frame, self.probe).differences(self.model.acquisition))
-            calibration = self.calibration or Calibration.measure([frame], self.probe)
-            if self._scan is None or self._scan.frame_shape != frame.shape:
-                self._scan = ScanConverter(self.device, self.probe, frame.shape, self._pixel_mm)
-            pipeline = _Pipeline(self, frame, calibration, self._scan)
-            result = pipeline(frame)
-            if self.calibration or result.assessed_share:
-                self._pipeline, self.calibration = pipeline, calibration
-            return result
+            try:
+                return self._map(frame)
+            except Exception as error:
+                if not is_gpu_full(self.device, error):
+                    raise
+            self._pipeline = self._scan = None
+            self.device, self.warnings = cpu_instead_of(self.device), (GPU_IS_FULL,)
+            return self._map(frame)
+
+    def _map(self, frame: np.ndarray) -> TissueMap:
+        if self._pipeline and self._pipeline.takes(frame):
+            return self._pipeline(frame)
+        require_rf(frame)
+        if self.model:
+            self.model.require(Acquisition.of(frame, self.probe).differences(self.model.acquisition))
+        calibration = self.calibration or Calibration.measure([frame], self.probe)
+        if self._scan is None or self._scan.frame_shape != frame.shape:
+            self._scan = ScanConverter(self.device, self.probe, frame.shape, self._pixel_mm)
+        pipeline = _Pipeline(self, frame, calibration, self._scan)
+        result = pipeline(frame)
+        if self.calibration or result.assessed_share:
+            self._pipeline, self.calibration = pipeline, calibration
+        return result
 
 
 def _for_model(asked: FeatureSettings | None, trained: FeatureSettings) -> FeatureSettings:
@@ -115,6 +128,7 @@ class _Pipeline:
 
     def __init__(self, mapper: TissueMapper, like: np.ndarray, calibration: Calibration, scan: ScanConverter) -> None:
         self._device, self._settings = device, settings = mapper.device, mapper.settings
+        self._warnings = mapper.warnings
         self._is_iq = np.iscomplexobj(like)
         corners = grid_corners(like.shape, settings)
         self._grid = corners.shape[:2]
@@ -142,4 +156,4 @@ class _Pipeline:
             score = self._scan.image(download(self._score_picture.copy()), "score")
             roi_scores = download(self._scores.copy())
         roi_features = {name: values.reshape(self._grid) for name, values in self._features.download().items()}
-        return TissueMap(bmode, score, roi_scores, roi_features, self._settings, self._scan)
+        return TissueMap(bmode, score, roi_scores, roi_features, self._settings, self._scan, self._warnings)

@@ -134,7 +134,17 @@ class TissueModel:
                 return _from_arrays(arrays)
         except OSError as error:
             raise UsdxError(f"Cannot read the model {source}: {error.strerror or error}.") from error
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            KeyError,
+            TypeError,
+            ValueError,
+            RuntimeError,
+            MemoryError,
+            OverflowError,
+        ) as error:
             raise UsdxError(f"{source} is damaged, or is not a ProstateCAD model.") from error
 
 
@@ -145,6 +155,8 @@ def _from_arrays(arrays: Any) -> TissueModel:
     if described["format"] != _FORMAT:
         raise UsdxError(f"The model is in format {described['format']}; this version of USDx reads format {_FORMAT}.")
     kind, acquisition = _CLASSIFIERS[described["classifier"]], described["acquisition"]
+    if any(arrays[member.name].ndim for member in fields(kind) if member.type in (float, "float")):
+        raise ValueError("an array in place of a number")
     return TissueModel(
         settings=FeatureSettings(**described["settings"]),
         mean=arrays["mean"].astype(float),

@@ -16,6 +16,7 @@ class MapSummary:
     def __init__(self, model: TissueModel | None) -> None:
         self.model = model
         self.frames = 0
+        self._device_warnings: tuple[str, ...] = ()
         self.first: TissueMap | None = None
         self.most_suspicious: tuple[float, int, TissueMap] | None = None  # its share, its number and the map
         self._assessed = self._scored = self._suspicious = 0.0
@@ -28,6 +29,7 @@ class MapSummary:
             self._suspicious += share * result.assessed_share
             if self.most_suspicious is None or share > self.most_suspicious[0]:
                 self.most_suspicious = share, self.frames, result
+        self._device_warnings = result.warnings
         self.frames += 1
 
     @property
@@ -43,7 +45,7 @@ class MapSummary:
         found = self.model.notices if self.model else []
         if self.assessed_share < _MOSTLY_ASSESSED:
             found.append("Most of the picture could not be assessed: it is shadowed, clipped or only noise.")
-        return found
+        return [*found, *self._device_warnings]
 
     def measurements(self) -> dict[str, Any]:
         return {

@@ -33,6 +33,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     assert read(table(tmp_path, text)) == [("José", 120.5, 55), ("007", None, 60)]
 
 
+@pytest.mark.parametrize("text", ["1,200.5", "1.200,5", "1\N{NO-BREAK SPACE}200,5", "1'200.5 mL"])
+def test_thousands_marks_are_read_where_they_are_certain(tmp_path, text):
+    assert read(table(tmp_path, f"case;edv_ml\na;{text}")) == [("a", 1200.5, None)]
+
+
 def test_a_workbook_is_read_from_the_sheet_that_has_the_table_with_percentages_as_shown(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes"])

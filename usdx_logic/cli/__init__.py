@@ -1,5 +1,6 @@
 """The `usdx` command. Each file here adds one subcommand, and imports the numerics only when it runs."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ _COMMANDS = (demo, lv, prostate, cad, levelset, batch, evaluate, doctor)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every letter of a file's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = Parser(prog="usdx", description="Ultrasound diagnostics research. Not a medical device.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

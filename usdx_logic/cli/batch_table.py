@@ -20,6 +20,7 @@ JOBS = {"lv": lv, "prostate": prostate}
 _IMAGE_COLUMN = re.compile(r"(images?|files?)(_?\d+)?|(image_)?e[ds](_image|_file)?")
 _IMAGE_COLUMNS = ("image", "images", "file", "files", "ed", "ed_image", "image_ed", "ed_file", "image_1", "image1")
 _SET_BY_BATCH = ("help", "output", "device")
+_UNITS: dict[object, str] = {"MM": "mm", "NG_ML": "ng/mL", "HZ": "Hz", "M2": "m²"}  # by an option's placeholder
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
 
 
@@ -112,7 +113,8 @@ def _words(row: Row, column: str, action: argparse.Action) -> Iterator[str]:
         yield from [flag, *(str(row.file(name)) for name in file_list(text))]
     elif action.type in (int, float):
         parts = _number_list(text) if action.nargs else [text]
-        numbers = [f"{row.parse_number(part, column, str(action.metavar)):.12g}" for part in parts]
+        units = [_UNITS[action.metavar]] if action.metavar in _UNITS else []
+        numbers = [f"{row.parse_number(part, column, *units):.12g}" for part in parts]
         count = action.nargs if isinstance(action.nargs, int) else len(numbers)
         is_repeatable = isinstance(action, argparse._AppendAction)
         if not numbers or len(numbers) % count or (len(numbers) > count and not is_repeatable):

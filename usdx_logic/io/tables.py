@@ -18,6 +18,7 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 30
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(.*)", re.IGNORECASE)
+_THOUSANDS = re.compile(r"^\d{1,3}((,\d{3})+(?=\.)|(\.\d{3})+(?=,)|([\xa0\u202f']\d{3})+)")  # where it is certain
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -40,7 +41,8 @@ class Row:
         return self.parse_number(self.text(column), column, *units) if self.text(column) else None
 
     def parse_number(self, text: str, column: str, *units: str) -> float:
-        match = _NUMBER.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
+        plain = _THOUSANDS.sub(lambda digits: re.sub(r"\D", "", digits[0]), text.replace("\N{MINUS SIGN}", "-"))
+        match = _NUMBER.fullmatch(plain)
         if not match or _letters(match[2]) not in ("", *map(_letters, units)):
             raise self.error(column, f"{text!r} is not a number{f' in {units[0]}' if units else ''}")
         if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", match[1]) and not self.has_decimal_commas:

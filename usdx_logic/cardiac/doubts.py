@@ -19,10 +19,11 @@ from usdx_logic.errors import UsdxError
 # Anything known is darker than this, so the cue scores the share of the wall that lies in the sector.
 _IN_VIEW = (Cue(1, 1, (0.2, 0.35, 0.5, 0.65, 0.8, 0.95), 1e6, Spot()),)
 
-_NO_CONTRAST, _FAINT_WALL, _FAINT_VALVE = 0.12, 0.27, 0.15
-_UNSURE_LENGTH = {2: 0.092, 3: 0.065}
-_UNSURE_WIDTH = {2: 0.14, 3: 0.1}
-_UNDECIDED_VOLUME = 0.1, 0.125  # a volume that narrows length and width no more than this holds no ventricle
+_NO_CONTRAST, _FAINT_WALL, _FAINT_VALVE = 0.16, 0.27, 0.15
+_UNSURE_LENGTH = {2: 0.086, 3: 0.065}
+_UNSURE_WIDTH = {2: 0.14, 3: 0.095}
+_UNDECIDED_WIDTH = 0.115  # a volume that narrows the width no more than this holds no ventricle
+_BEYOND_SPECKLE_MM, _NO_STRUCTURE = 6, 0.4
 _LEAST_IN_VIEW = 0.85
 _USUAL_ML = 10, 600
 
@@ -32,6 +33,7 @@ class Support:
     """How far a frame bears its bullet out.
 
     wall and valve are the cues' mean saturated contrasts, from -1 to 1. The spreads are SDs, as shares of the size.
+    structure is near 0 for plain speckle, in which the search would still find a small dark spot.
     """
 
     dimensions: int
@@ -40,6 +42,7 @@ class Support:
     in_view: float
     length_spread: float
     width_spread: float
+    structure: float
 
     @staticmethod
     def of(search: Search, view: View, belief: Belief) -> Support:
@@ -50,12 +53,23 @@ class Support:
 
         spread = search.prior.whole(np.sqrt(np.diag(belief.covariance)))
         contrasts = mean_of(WALL_CUES), mean_of(VALVE_CUES), mean_of(_IN_VIEW)
-        return Support(search.grid.dimensions, *contrasts, spread[LOG_LENGTH], spread[LOG_ROUNDNESS])
+        return Support(
+            search.grid.dimensions, *contrasts, spread[LOG_LENGTH], spread[LOG_ROUNDNESS], _structure(search, view)
+        )
+
+
+def _structure(search: Search, view: View) -> float:
+    """The correlation between points on one beam that are too far apart to share a speckle."""
+    step = round(_BEYOND_SPECKLE_MM / search.grid.voxel_mm)
+    grey = search.device.download(view.grey.values[::step, ::2, ::2])
+    grey = np.ma.masked_invalid(grey.reshape(len(grey), -1))
+    grey = (grey - grey.mean(axis=1, keepdims=True)).filled(0)
+    return float(np.sum(grey[1:] * grey[:-1]) / (np.sum(grey * grey) + 1e-9))
 
 
 def require_ventricle(support: Support, name: str) -> None:
-    undecided = support.length_spread > _UNDECIDED_VOLUME[0] and support.width_spread > _UNDECIDED_VOLUME[1]
-    if support.wall + support.valve / 2 < _NO_CONTRAST or (support.dimensions == 3 and undecided):
+    featureless = support.structure < _NO_STRUCTURE or support.wall + support.valve / 2 < _NO_CONTRAST
+    if featureless or (support.dimensions == 3 and support.width_spread > _UNDECIDED_WIDTH):
         raise UsdxError(
             f"There is no ventricle in {name}: nothing in it looks like a dark cavity within a wall, seen from the "
             "apex. If one is there, give its apex and at least two mitral points."

@@ -1,10 +1,10 @@
 """`usdx batch` as a whole process, against a warm loop over the library that reads and segments the same files."""
 
-import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from Testing.benchmarks.measure import print_table, timed
@@ -14,7 +14,7 @@ COUNTS = (20, 200)
 
 
 def main(device):
-    header = ["Job", "At a time", "Cases", "ms a case", "Library, ms a case", "Ratio", "Largest process, MB"]
+    header = ["Job", "At a time", "Cases", "ms a case", "Library, ms a case", "Ratio", "Peak memory, MB"]
     with tempfile.TemporaryDirectory() as folder:
         rows = (row for job in ("lv", "prostate") for row in measure(job, Path(folder), device))
         print_table("A cohort of 3D phantoms", header, rows)
@@ -46,10 +46,14 @@ def measure(job, folder, device, at_a_time=(1, 2)):
 
 
 def _run(*arguments):
-    started_s = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "usdx_logic.cli", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - started_s, usage.ru_maxrss // 1024
+    """The seconds that it took, and the most MB that it and its workers held together."""
+    import psutil
+
+    started_s, peak_bytes = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, "-m", "usdx_logic.cli", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in [process, *process.children()]))
+        time.sleep(0.1)
+    assert process.returncode == 0
+    return time.perf_counter() - started_s, peak_bytes >> 20

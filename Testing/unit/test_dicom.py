@@ -93,7 +93,7 @@ def test_a_biplane_screen_takes_the_scale_of_the_region_with_the_anatomy(tmp_pat
 def test_of_two_images_only_one_is_kept_and_the_user_is_told_and_may_choose(tmp_path):
     path = biplane(tmp_path / "a.dcm", True, True)
     frames, left = read_frames(path), read_image(path, region=0)
-    assert "Region 1" in frames.warnings[0] and frames[0].spacing_mm[0] == 0.25 and left.spacing_mm[0] == 0.5
+    assert "--region 0" in frames.warnings[0] and frames[0].spacing_mm[0] == 0.25 and left.spacing_mm[0] == 0.5
     assert ndimage.find_objects(np.uint8(frames[0].array[0] != 5)) == [(slice(10, 58), slice(68, 124))]
     assert ndimage.find_objects(np.uint8(left.array[0] != 5)) == [(slice(12, 54), slice(4, 60))]
     with pytest.raises(UsdxError, match="no region 2"):

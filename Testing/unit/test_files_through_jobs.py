@@ -69,7 +69,7 @@ def test_a_split_screen_is_measured_at_its_regions_scale_and_names_no_patient(tm
         files.region((columns, 0, 2 * columns - 1, rows - 1), image.spacing_mm),
     ]
     path = files.dicom(tmp_path / "a.dcm", screen, SequenceOfUltrasoundRegions=regions)
-    assert any("shows 2 images" in warning for warning in run(job, path)[1]["warnings"])
+    assert any("shows several images" in warning for warning in run(job, path)[1]["warnings"])
     mask, _ = run(job, path, "--region", 1)
     assert mask.spacing_mm[:2] == pytest.approx(image.spacing_mm[:2]) and not mask.array[..., :columns].any()
     assert dice(mask.array[..., columns:], truth) > 0.85

@@ -110,7 +110,11 @@ def _read_view(paths: Sequence[Path], options: argparse.Namespace) -> list[Image
     ]
     if len(files) > 1 and max(map(len, files)) > 1:
         raise UsdxError("Give one loop, or files of one frame each. A second view goes after --two-chamber.")
-    return files[0] if len(files) == 1 else Frames((file[0] for file in files), warnings=reading_warnings(*files))
+    return (
+        files[0]
+        if len(files) == 1
+        else Frames((file[0] for file in files), other_regions=files[0].other_regions if files else ())
+    )
 
 
 def _times_s(frames: int, frame_rate_hz: float | None) -> list[float] | None:

@@ -32,17 +32,17 @@ def calibrated(planes: np.ndarray, regions: Sequence[Dataset], choice: int | Non
         return Stored(voxels, scale_doubt="its calibration does not fit its pixels, so it was resized or cropped")
 
     echoes = np.array([np.count_nonzero(speckle[_window(region)]) for region in images])
-    warnings: tuple[str, ...] = ()
+    others: tuple[int, ...] = ()
     if choice is None:
         choice = int(echoes.argmax())
-        if np.count_nonzero(echoes > _LEAST_SHARE_OF_A_RIVAL * echoes[choice]) > 1:
-            warnings = (f"shows {len(images)} images. Region {choice}, counted from 0 at the left, was used.",)
+        rivals = np.flatnonzero(echoes > _LEAST_SHARE_OF_A_RIVAL * echoes[choice]).tolist()
+        others = tuple(number for number in rivals if number != choice)
     elif not 0 <= choice < len(images):
         raise Unreadable(f"it has no region {choice}; its image regions are 0 to {len(images) - 1}")
     region = images[choice]
     _blank_outside(planes, *_window(region))
     steps_cm = np.diag(np.abs([region.PhysicalDeltaX, region.PhysicalDeltaY]))
-    return Stored(voxels, placement(10 * steps_cm), unit="mm", warnings=warnings)
+    return Stored(voxels, placement(10 * steps_cm), unit="mm", other_regions=others)
 
 
 def _is_calibrated_image(region: Dataset) -> bool:

@@ -28,15 +28,22 @@ _WRITTEN = (".nrrd", ".nhdr", ".mha", ".mhd", ".nii", ".nii.gz", ".png", ".tif",
 class Frames(list[Image]):
     """The frames of a loop. times_s counts from the first, and is None if the file does not give them.
 
-    warnings are for the user: choices that were made in reading the file.
+    other_regions numbers the images on a split DICOM screen that were passed over, though they show anatomy too.
     """
 
     def __init__(
-        self, frames: Iterable[Image], times_s: np.ndarray | None = None, warnings: Iterable[str] = ()
+        self, frames: Iterable[Image], times_s: np.ndarray | None = None, other_regions: Iterable[int] = ()
     ) -> None:
         super().__init__(frames)
         self.times_s = times_s
-        self.warnings = list(warnings)
+        self.other_regions = sorted(set(other_regions))
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.other_regions:
+            return []
+        remedy = f"For another, give --region {' or '.join(map(str, self.other_regions))}."
+        return [f"{self[0].name} shows several images, and the one with most echoes was used. {remedy}"]
 
     def only(self) -> Image:
         if len(self) > 1:
@@ -102,7 +109,7 @@ def frames_of(stored: Stored, name: str, spacing_mm: Sequence[float] | None, tim
     return Frames(
         frames if spacing_mm is None else (frame.with_spacing(spacing_mm) for frame in frames),
         _usable_times_s(stored.times_s, count),
-        (f"{name} {warning}" for warning in stored.warnings),
+        stored.other_regions,
     )
 
 

@@ -26,6 +26,7 @@ class Stored:
     """voxels is grey, and (frame, k, j, i). ijk_to_lps is in `unit`, which is None if the file names none.
 
     scale_doubt says why the file's own scale is not to be used. fields are a text header's, with keys in lower case.
+    other_regions numbers the images on a split screen that show anatomy too, and were passed over.
     """
 
     voxels: np.ndarray
@@ -33,7 +34,7 @@ class Stored:
     unit: str | None = None
     times_s: np.ndarray | None = None
     scale_doubt: str = ""
-    warnings: tuple[str, ...] = ()
+    other_regions: tuple[int, ...] = ()
     fields: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from usdx_logic.compute import Device, choose_device
+from usdx_logic.compute.fallback import falls_back_to_cpu
 from usdx_logic.errors import UsdxError
 from usdx_logic.evaluation.contours import ContourScores, score_contour
 from usdx_logic.evaluation.overlap import dice
@@ -87,6 +88,7 @@ class Lesson:
     is_boundary: np.ndarray
 
 
+@falls_back_to_cpu
 def train_gland_model(
     cases: Sequence[Case], *, validate: bool = True, device: str | Device = "auto", progress: Progress | None = None
 ) -> Training:

@@ -3,7 +3,12 @@ cmake_minimum_required(VERSION 3.20...3.28)
 project(USDx)
 
 set(EXTENSION_CONTRIBUTORS "USDx contributors")
-set(EXTENSION_DESCRIPTION "Ultrasound diagnostics research: the left ventricle and its ejection fraction from echo, on a fast level set.")
+set(EXTENSION_DESCRIPTION "Ultrasound diagnostics research: the left ventricle and its ejection fraction from echo, \
+the prostate's contour and PSA density from TRUS, and a live map of suspicious tissue from raw RF. Not a medical device.")
+# The publisher fills in these three, and scm_url in USDx.json: see docs/checklist.md.
+set(EXTENSION_HOMEPAGE "")
+set(EXTENSION_ICONURL "")
+set(EXTENSION_SCREENSHOTURLS "")
 set(EXTENSION_DEPENDS "NA")
 set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import qt
@@ -24,13 +23,12 @@ from LVLevelSetLib.logic import LVLevelSetLogic
 from LVLevelSetLib.parameters import OPTION_NAMES, REGION, VENTRICLE, LVLevelSetParameters
 from LVLevelSetLib.study import Options, latestStudy, sourcesOfClips
 
-from usdx_slicer.controls import setChoices
-from usdx_slicer.files import OpenControl, askIfLoop
+from usdx_slicer.controls import disableBecause, setChoices
+from usdx_slicer.files import askIfLoop
 from usdx_slicer.jobs import Job
 from usdx_slicer.markups import addPointList, placedPoints, placementEvents, startPlacing
 from usdx_slicer.packages import requireSolver
-from usdx_slicer.panel import Panel
-from usdx_slicer.segmentations import segmentNames
+from usdx_slicer.segmenting import Sample, SegmentingPanel
 from usdx_slicer.sequences import sequenceOf
 from usdx_slicer.tables import findTable
 from usdx_slicer.volumes import addVolume
@@ -53,23 +51,18 @@ class LVLevelSet(ScriptedLoadableModule):
         qt.QTimer.singleShot(0, followEdits)  # Once Slicer has started.
 
 
-class LVLevelSetWidget(Panel):
+class LVLevelSetWidget(SegmentingPanel):
     parameters: LVLevelSetParameters
 
     def setupControls(self) -> None:
+        super().setupControls()
         self.logic = LVLevelSetLogic()
         setChoices(self.ui.modeBox, {VENTRICLE: _("Left ventricle"), REGION: _("Any structure, from seeds")})
         setChoices(self.ui.viewBox, {0: _("Four-chamber"), 1: _("Two-chamber")})
         setChoices(self.ui.phaseBox, {0: _("End-diastole"), 1: _("End-systole")})
         setChoices(self.ui.speedBox, region.speedLabels())
-        setChoices(self.ui.deviceBox, {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU")})
         self.bind(
             mode=self.ui.modeBox,
-            volume=self.ui.volumeSelector,
-            spacingI=self.ui.spacingIBox,
-            spacingJ=self.ui.spacingJBox,
-            spacingK=self.ui.spacingKBox,
-            device=self.ui.deviceBox,
             secondPhase=self.ui.secondPhaseSelector,
             twoChamber=self.ui.twoChamberSelector,
             twoChamberSecondPhase=self.ui.twoChamberPhaseSelector,
@@ -81,8 +74,6 @@ class LVLevelSetWidget(Panel):
             weightKg=self.ui.weightBox,
             bodySurfaceM2=self.ui.bodySurfaceBox,
             frameRateHz=self.ui.frameRateBox,
-            start=self.ui.startSelector,
-            startSegmentId=self.ui.segmentBox,
             seedRadiusMm=self.ui.seedRadiusBox,
             speed=self.ui.speedBox,
             lowestIntensity=self.ui.lowestIntensityBox,
@@ -94,7 +85,6 @@ class LVLevelSetWidget(Panel):
             maxIterations=self.ui.maxIterationsBox,
         )
         self.ui.placeSeedsButton.clicked.connect(self.onPlaceSeeds)
-        self.opener = OpenControl(self, self.onOpened)
         self.corrections = CorrectionControls(self)
         followEdits().timer.timeout.connect(self.refresh)  # Edits may bring a new table, which is not yet watched.
 
@@ -102,7 +92,14 @@ class LVLevelSetWidget(Panel):
         self.corrections.timer.stop()
         super().cleanup()
 
+    def simulate(self) -> Sample:
+        from usdx_logic.phantoms import echo_loop
+
+        beat = echo_loop(frames=10, spacing_mm=1.5)
+        return beat.frames, beat.times_s, _("Simulated heartbeat")
+
     def updateControls(self) -> None:
+        super().updateControls()
         for widget in self.ui.regionInputs, self.ui.regionSettings:
             widget.visible = self.parameters.mode == REGION
         self.watch(filter(None, [self.resultTable()]), [vtk.vtkCommand.ModifiedEvent], self.onTableChanged)
@@ -121,22 +118,18 @@ class LVLevelSetWidget(Panel):
             widget.visible = mayBeBiplane
         for widget in self.ui.twoChamberPhaseLabel, self.ui.twoChamberPhaseSelector:
             widget.visible = mayBeBiplane and chosen.twoChamber is not None and not sequenceOf(chosen.twoChamber)
-        self.ui.frameRateBox.enabled = isLoop
-        self.ui.heightBox.enabled = self.ui.weightBox.enabled = not chosen.bodySurfaceM2
+        disableBecause("" if isLoop else _("The volume is not a loop."), self.ui.frameRateBox)
+        given = _("The body surface is given.") if chosen.bodySurfaceM2 else ""
+        disableBecause(given, self.ui.heightBox, self.ui.weightBox)
 
     def _updateRegionControls(self) -> None:
         chosen = self.parameters
         self.watch(filter(None, [chosen.seeds]), placementEvents(), self.onSeedsChanged)
-        segments = segmentNames(chosen.start) if chosen.start and not chosen.seeds else {}
-        setChoices(self.ui.segmentBox, segments)
-        if chosen.startSegmentId not in segments:
-            chosen.startSegmentId = next(iter(segments), None)
-        for widget in self.ui.segmentLabel, self.ui.segmentBox:
-            widget.visible = bool(segments)
         for widget in self.ui.intensityLabel, self.ui.intensityRange:
             widget.visible = chosen.speed == "threshold"
-        self.ui.windowBox.enabled = chosen.speed in region.LOCALIZED_SPEEDS
-        self.ui.smoothingBox.enabled = not chosen.automaticSmoothing
+        isLocalized = chosen.speed in region.LOCALIZED_SPEEDS
+        disableBecause("" if isLocalized else _("Only the localized methods use it."), self.ui.windowBox)
+        disableBecause(_("Untick Automatic to set it.") if chosen.automaticSmoothing else "", self.ui.smoothingBox)
 
     def missingInput(self) -> str:
         chosen = self.parameters
@@ -154,12 +147,8 @@ class LVLevelSetWidget(Panel):
 
     def createJob(self, *, resetLandmarks: bool = False) -> Job:
         job = self.logic.createJob(resetLandmarks=resetLandmarks, expendable=self.askAbout(self.logic.editsAtStake()))
-
-        def commit(result: object) -> None:
-            job.commit(result)
-            self.corrections.measureWithChosenOptions()  # The user may have typed them in while waiting.
-
-        return replace(job, commit=commit)
+        # The user may have typed options in while waiting.
+        return job.then(lambda _output: self.corrections.measureWithChosenOptions())
 
     def askAbout(self, edits: frozenset[str]) -> frozenset[str]:
         """Returns those that the user lets go."""
@@ -177,7 +166,7 @@ class LVLevelSetWidget(Panel):
         isPair = len(volumes) == 2 and not any(map(sequenceOf, volumes))
         self.parameters.twoChamber = self.parameters.twoChamberSecondPhase = None
         self.parameters.secondPhase = volumes[1] if isPair else None
-        self.ui.volumeSelector.setCurrentNode(volumes[0])
+        super().onOpened(volumes)
 
     def askForSpacing(self) -> None:
         chosen = self.parameters
@@ -187,8 +176,7 @@ class LVLevelSetWidget(Panel):
                 selector.setCurrentNode(loop)
                 self.start(self.createJob)
                 return
-        self.ui.advancedSection.collapsed = False
-        self.ui.spacingIBox.setFocus()
+        super().askForSpacing()
 
     def onChosen(self, name: str) -> None:
         chosen = self.parameters

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import qt
@@ -25,9 +24,8 @@ from ProstateCADLib.parameters import MODEL_FILE, NO_MODEL, ProstateCADParameter
 from ProstateCADLib.session import TABLE_ROLE, MapSession
 from ProstateCADLib.train_controls import TrainControls
 
-from usdx_logic import UsdxError
 from usdx_logic.rf import Probe
-from usdx_slicer.controls import setChoices, showText
+from usdx_slicer.controls import disableBecause, setChoices, showText
 from usdx_slicer.jobs import Job
 from usdx_slicer.packages import requireSolver
 from usdx_slicer.panel import Panel
@@ -67,12 +65,10 @@ class ProstateCADWidget(Panel):
             "i_line_q_line": _("A row of I, a row of Q"),
         }
         setChoices(ui.encodingBox, {"": unstated, **encodings})
-        setChoices(ui.deviceBox, {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU")})
         self.bind(
             rfVolume=ui.rfSelector,
             modelChoice=ui.modelBox,
             modelFile=ui.modelFileEdit,
-            device=ui.deviceBox,
             overlay=ui.overlayBox,
             threshold=ui.thresholdBox,
             opacityPercent=ui.opacityBox,
@@ -116,16 +112,16 @@ class ProstateCADWidget(Panel):
         self.watch(filter(None, [self.resultTable()]), [vtk.vtkCommand.ModifiedEvent], self.onMeasured)
         self.training.update()
         ui.modelFileRow.visible = chosen.modelChoice == MODEL_FILE
-        ui.openButton.enabled = ui.simulateButton.enabled = not self.runner.isBusy
-        ui.reportButton.enabled = session is not None
+        disableBecause(self.busyReason, ui.openButton, ui.simulateButton)
+        disableBecause("" if session else _("There is no map yet. Press Apply."), ui.reportButton)
         ui.viewControls.visible = session is not None
         ui.liveControls.visible = bool(session and session.isRunning)
-        ui.widthBox.enabled = chosen.geometry != "curved"
-        ui.radiusBox.enabled = ui.angleBox.enabled = chosen.geometry != "linear"
+        disableBecause(_("The probe is curved.") if chosen.geometry == "curved" else "", ui.widthBox)
+        disableBecause(_("The probe is linear.") if chosen.geometry == "linear" else "", ui.radiusBox, ui.angleBox)
         if session is None:
             return
         ui.freezeButton.checked, ui.recordButton.checked = session.isFrozen, session.recorder is not None
-        ui.thresholdBox.enabled = session.live.model is not None
+        disableBecause("" if session.live.model else _("It needs a model."), ui.thresholdBox)
         showText(ui.legendLabel, legendHtml(session))
         showText(ui.modelLabel, "\n".join(session.live.model.describe() if session.live.model else []))
         ui.frameRow.visible = session.player is not None
@@ -212,12 +208,6 @@ class ProstateCADWidget(Panel):
     def onSaveReport(self, *_checked: object) -> None:
         if path := qt.QFileDialog.getSaveFileName(self.parent, _("Report"), "tissue-map.html", _("Pages (*.html)")):
             self.attempt(lambda: self.logic.writeReport(path))
-
-    def attempt(self, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except UsdxError as error:
-            self.setStatus(str(error))
 
 
 class ProstateCADTest(ScriptedLoadableModuleTest):

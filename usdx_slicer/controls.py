@@ -43,3 +43,18 @@ def showText(label: qt.QLabel, text: str) -> None:
     """An empty label takes no room."""
     label.text = text
     label.visible = bool(text)
+
+
+def disableBecause(reason: str, *widgets: qt.QWidget) -> None:
+    """The reason is the second line of each tooltip. With no reason, the widgets are enabled."""
+    for widget in widgets:
+        widget.enabled = not reason
+        widget.toolTip = "\n".join(filter(None, [widget.toolTip.partition("\n")[0], reason]))
+
+
+def singleShot(callback: Callable[[], None]) -> qt.QTimer:
+    """Starting it again puts it off, so that a burst of events gives one call."""
+    timer = qt.QTimer()
+    timer.setSingleShot(True)
+    timer.timeout.connect(callback)
+    return timer

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import qt
@@ -24,23 +24,26 @@ if TYPE_CHECKING:
     from usdx_logic.io.images import Frames
     from usdx_slicer.panel import Panel
 
-Volume = slicer.vtkMRMLScalarVolumeNode
+Volume: TypeAlias = slicer.vtkMRMLScalarVolumeNode
+Times = Sequence[float] | np.ndarray | None
 
 
 def openImage(path: str | os.PathLike[str], **options: Any) -> Volume:
     """Takes read_frames's options. A loop becomes a sequence, and the volume that plays it is returned."""
     from usdx_logic import read_frames
 
-    return _add(read_frames(path, **options), Path(path).name)
+    frames = read_frames(path, **options)
+    return addFrames(frames, frames.times_s, Path(path).name)
 
 
-def _add(frames: Frames, name: str) -> Volume:
-    volume = addLoop(frames, frames.times_s, name) if len(frames) > 1 else addVolume(frames[0])
+def addFrames(frames: Sequence[Image], timesS: Times, name: str) -> Volume:
+    """One frame becomes a volume, and several become a loop. It is shown."""
+    volume = _addLoop(frames, timesS, name) if len(frames) > 1 else addVolume(replace(frames[0], name=name))
     showVolume(volume)
     return volume
 
 
-def addLoop(frames: Sequence[Image], timesS: np.ndarray | None, name: str) -> Volume:
+def _addLoop(frames: Sequence[Image], timesS: Times, name: str) -> Volume:
     sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", name)
     sequence.SetIndexName("frame" if timesS is None else "time")
     sequence.SetIndexUnit("" if timesS is None else "s")
@@ -67,7 +70,7 @@ def askIfLoop(volume: Volume) -> Volume | None:
     if not slicer.util.confirmYesNoDisplay(question.format(name=volume.GetName()), _("Loop or volume")):
         return None
     planes = [replace(stored.image, array=plane, ijk_to_ras=stored.ijkToLocal) for plane in stored.image.array]
-    proxy = addLoop(planes, None, _("{name} loop").format(name=volume.GetName()))
+    proxy = _addLoop(planes, None, _("{name} loop").format(name=volume.GetName()))
     proxy.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     showVolume(proxy)
     return proxy
@@ -82,22 +85,29 @@ class OpenControl:
 
     def open(self, paths: Sequence[str]) -> None:
         if self._panel.runner.isBusy:
-            self._panel.setStatus(_("Wait for the job that is running, or cancel it, before opening a file."))
+            self._panel.setStatus(self._panel.busyReason)
             return
 
-        def read(progress: Progress) -> list[Frames]:
+        def read(progress: Progress) -> tuple[dict[str, Frames], dict[str, Frames]]:
             from usdx_logic import read_frames
 
-            files = []
+            files, passedOver = {}, {}
             for number, path in enumerate(paths):
                 progress.update(number / len(paths), Path(path).name)
-                files.append(read_frames(path))
-            return files
+                files[path] = read_frames(path)
+                for region in files[path].other_regions:
+                    passedOver[f"{path}, region {region}"] = read_frames(path, region=region)
+            return files, passedOver
 
-        def commit(files: list[Frames]) -> None:
-            self._choose([_add(frames, Path(path).name) for frames, path in zip(files, paths, strict=True)])
-            if warnings := [warning for frames in files for warning in frames.warnings]:
-                slicer.util.warningDisplay("\n".join(warnings))
+        def commit(result: tuple[dict[str, Frames], dict[str, Frames]]) -> None:
+            files, passedOver = result
+            others = [
+                addFrames(frames, frames.times_s, Path(path).name).GetName() for path, frames in passedOver.items()
+            ]
+            self._choose([addFrames(frames, frames.times_s, Path(path).name) for path, frames in files.items()])
+            if others:
+                notice = _("This is a split screen. The image with most echoes is chosen. You can also choose: {names}")
+                slicer.util.infoDisplay(notice.format(names="; ".join(others)))
 
         self._panel.start(lambda: Job([], read, commit), _("Reading..."))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import qt
@@ -18,9 +19,19 @@ from usdx_logic import Cancelled, Image, Progress, UsdxError
 from usdx_slicer.preview import SurfacePreview
 
 WORKER_TURN_S = 0.01
+COMMIT_TURN_S = 0.02
 PREVIEW_INTERVAL_S = 0.05
 
 Result = TypeVar("Result")
+Steps = Generator[None, None, Result]
+
+
+def takeAll(steps: Steps[Result]) -> Result:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return end.value
 
 
 @dataclass(frozen=True)
@@ -29,17 +40,33 @@ class Job(Generic[Result]):
 
     A job that is cancelled, fails or loses one of its input nodes never reaches commit, and so changes nothing.
     The exception is commitEarly, which the main thread calls over and over while compute runs in the background.
+
+    A long commit is a generator, which yields wherever the window may take a turn. Once begun it cannot be cancelled.
     """
 
     inputs: Sequence[slicer.vtkMRMLNode]
     compute: Callable[[Progress], Any]
-    commit: Callable[[Any], Result]
+    commit: Callable[[Any], Result | Steps[Result]]
     previewToWorld: np.ndarray = field(default_factory=lambda: np.eye(4))
     commitEarly: Callable[[], None] = lambda: None
 
     def run(self) -> Result:
         """Here and now, as a script expects."""
-        return self.commit(self.compute(Progress()))
+        return takeAll(self.commitInSteps(self.compute(Progress())))
+
+    def commitInSteps(self, computed: Any) -> Steps[Result]:
+        outcome = self.commit(computed)
+        return (yield from outcome) if isinstance(outcome, Generator) else outcome
+
+    def then(self, finish: Callable[[Result], object]) -> Job[Result]:
+        """The same job, whose commit ends by passing its result to `finish`."""
+
+        def commit(computed: Any) -> Steps[Result]:
+            result = yield from self.commitInSteps(computed)
+            finish(result)
+            return result
+
+        return replace(self, commit=commit)
 
 
 class JobRunner:
@@ -48,6 +75,8 @@ class JobRunner:
     onProgress gets the share that is done and the stage. onEnd gets None after a commit, and otherwise the
     exception, which is Cancelled if the job was stopped or the scene was closed.
     """
+
+    committing: ClassVar[set[JobRunner]] = set()  # Those whose results are only partly in the scene.
 
     def __init__(self, onProgress: Callable[[float, str], None], onEnd: Callable[[Exception | None], None]) -> None:
         self._onProgress, self._onEnd = onProgress, onEnd
@@ -76,6 +105,7 @@ class JobRunner:
         self.cancel()
         self._timer.stop()
         self._worker.shutdown()
+        self._forgetRun()
         slicer.mrmlScene.RemoveObserver(self._closeObserver)
 
     def _pump(self) -> None:
@@ -83,24 +113,35 @@ class JobRunner:
         assert run is not None
         # Slicer's event loop holds the GIL even when idle. The worker runs only while this thread waits.
         wait([run.outcome], timeout=WORKER_TURN_S)
+        # So does Python's full garbage collection, for 0.1 to 0.2 s once numba is loaded. This puts it off.
+        if gc.get_count()[2]:
+            gc.freeze()
         run.stopIfInputIsGone()
         if run.outcome.done():
-            self._end(run)
+            self._commit(run)
         elif run.reasonToStop is None:
             run.commitEarly()
             run.drawPreview()
             if run.reports:
                 self._onProgress(*run.reports.pop())
 
-    def _end(self, run: _Run) -> None:
-        self._timer.stop()
-        self._run = None
+    def _commit(self, run: _Run) -> None:
+        self._timer.stop()  # A commit may open a dialog, which runs the event loop.
+        self.committing.add(self)
+        failure = None
         try:
-            run.finish()
+            if not run.commitForATurn():
+                self._timer.start(0)
+                return
         except Exception as error:
-            self._onEnd(error)
-        else:
-            self._onEnd(None)
+            failure = error
+        self._forgetRun()
+        self._onEnd(failure)
+
+    def _forgetRun(self) -> None:
+        self._run = None
+        self.committing.discard(self)
+        gc.unfreeze()
 
 
 class _Run:
@@ -110,6 +151,7 @@ class _Run:
         self.reasonToStop: Exception | None = None
         self.reports: deque[tuple[float, str]] = deque(maxlen=1)
         self._job = job
+        self._steps: Steps | None = None
         self._surfaces: deque[Image] = deque(maxlen=1)
         self._preview = SurfacePreview()
         self._nextPreviewTime = 0.0
@@ -137,8 +179,11 @@ class _Run:
             self._preview.show(self._surfaces.pop(), self._job.previewToWorld)
             self._nextPreviewTime = time.monotonic() + PREVIEW_INTERVAL_S
 
-    def finish(self) -> None:
+    def commitForATurn(self) -> bool:
+        """Whether it is done."""
+        deadline = time.monotonic() + COMMIT_TURN_S
         self._preview.remove()
-        if self.reasonToStop:
+        if self.reasonToStop and (self._steps is None or not all(node.GetScene() for node in self._job.inputs)):
             raise self.reasonToStop
-        self._job.commit(self.outcome.result())
+        self._steps = self._steps or self._job.commitInSteps(self.outcome.result())
+        return not any(time.monotonic() >= deadline for _step in self._steps)

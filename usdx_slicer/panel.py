@@ -14,7 +14,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from usdx_logic import Cancelled, ScaleError, UsdxError
-from usdx_slicer.controls import Control, controlFor, showText
+from usdx_slicer.controls import Control, controlFor, disableBecause, setChoices, showText
 from usdx_slicer.jobs import Job, JobRunner
 from usdx_slicer.tables import Summary
 
@@ -22,7 +22,7 @@ from usdx_slicer.tables import Summary
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """The form, Resources/UI/<module>.ui, has these widgets besides the module's own:
 
-    applyButton, progressBar, statusLabel, resultLabel, warningsLabel and deviceLabel.
+    applyButton, progressBar, statusLabel, resultLabel, warningsLabel, deviceBox and deviceLabel.
     """
 
     def __init__(self, parent: qt.QWidget | None = None) -> None:
@@ -69,6 +69,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for selector in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
             selector.setMRMLScene(slicer.mrmlScene)
         self.ui.applyButton.clicked.connect(self._onApplyButton)
+        setChoices(self.ui.deviceBox, {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU")})
+        self.bind(device=self.ui.deviceBox)
         self.setupControls()
 
         # Loading and closing are batches. What the selectors do during one is not the user's choice.
@@ -140,7 +142,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     # Jobs
 
     def start(self, createJob: Callable[[], Job], status: str = "") -> None:
-        self.ui.applyButton.enabled = False  # Events are processed while packages install.
+        disableBecause(_("The job is being prepared."), self.ui.applyButton)  # Events go on while packages install.
         try:
             self.runner.start(createJob())
         except Exception as error:
@@ -148,6 +150,20 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             return
         self.ui.progressBar.value = 0
         self.setStatus(status or _("Starting. The first run compiles the solver, which can take a minute."))
+
+    @property
+    def busyReason(self) -> str:
+        """For disableBecause."""
+        return _("Wait for the job that is running, or cancel it.") if self.runner.isBusy else ""
+
+    def attempt(self, action: Callable[[], object], success: str = "") -> None:
+        """For work that is too short to be a job. A UsdxError shows in the panel."""
+        try:
+            action()
+        except UsdxError as error:
+            self.setStatus(str(error))
+        else:
+            self.setStatus(success or self._status)
 
     def setStatus(self, text: str) -> None:
         self._status = text
@@ -183,7 +199,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _showRunState(self) -> None:
         missing = "" if self.runner.isBusy else self.missingInput()
         self.ui.applyButton.text = _("Cancel") if self.runner.isBusy else _("Apply")
-        self.ui.applyButton.enabled = not missing
+        disableBecause(missing, self.ui.applyButton)
         self.ui.progressBar.visible = self.runner.isBusy
         showText(self.ui.statusLabel, "\n".join(filter(None, [self._status, missing])))
 

@@ -8,13 +8,6 @@ from typing import Any
 import slicer
 
 
-class Parameters:
-    """Subclasses declare their attributes as Setting and NodeChoice."""
-
-    def __init__(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
-        self.node = node
-
-
 class _Field:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -42,3 +35,31 @@ class NodeChoice(_Field):
 
     def __set__(self, parameters: Parameters, node: slicer.vtkMRMLNode | None) -> None:
         parameters.node.SetNodeReferenceID(self.name, node.GetID() if node else None)
+
+
+class Parameters:
+    """Subclasses declare their attributes as Setting and NodeChoice."""
+
+    device = Setting("auto")
+
+    def __init__(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
+        self.node = node
+
+
+class SegmentingParameters(Parameters):
+    """A spacing of 0 on every axis means the volume's own. start is markups or a segmentation."""
+
+    volume = NodeChoice()
+    spacingI = Setting(0.0)
+    spacingJ = Setting(0.0)
+    spacingK = Setting(0.0)
+    start = NodeChoice()
+    startSegmentId = Setting(None)
+
+    @property
+    def spacingMm(self) -> tuple[float, float, float] | None:
+        spacing = self.spacingI, self.spacingJ, self.spacingK
+        return spacing if any(spacing) else None
+
+    def forgetSpacing(self) -> None:
+        self.spacingI = self.spacingJ = self.spacingK = 0.0

@@ -68,6 +68,10 @@ class VolumeInput:
     def imageToWorld(self) -> np.ndarray:
         return self.ijkToWorld @ np.linalg.inv(self.image.ijk_to_ras)
 
+    @property
+    def imageToLocal(self) -> np.ndarray:
+        return self.ijkToLocal @ np.linalg.inv(self.image.ijk_to_ras)
+
     def atStatedSpacing(self) -> VolumeInput:
         """What this becomes once spacing.adoptSpacing has changed the node."""
         ijkToLocal = np.linalg.inv(self.localToWorld) @ self.image.ijk_to_ras
@@ -75,12 +79,6 @@ class VolumeInput:
 
     def worldToIjk(self, points: ArrayLike) -> np.ndarray:
         return transform_points(np.linalg.inv(self.ijkToWorld), points)
-
-    def worldToImage(self, points: ArrayLike) -> np.ndarray:
-        return self.image.to_ras(self.worldToIjk(points))
-
-    def imageToLocal(self, points: ArrayLike) -> np.ndarray:
-        return transform_points(self.ijkToLocal, self.image.to_ijk(points))
 
 
 def addVolume(image: Image) -> slicer.vtkMRMLScalarVolumeNode:

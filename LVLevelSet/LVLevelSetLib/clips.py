@@ -157,7 +157,8 @@ class Loop(Clip):
 
     def announceChange(self) -> None:
         for part in OUTLINE, POINTS:
-            sequences.announceChange(findOutput(part.role, self.sequence))
+            if results := findOutput(part.role, self.sequence):
+                sequences.announceChange(results)
 
     def show(self, frame: int | None) -> None:
         if (browser := self.browser) and frame is not None:

@@ -16,7 +16,7 @@ from LVLevelSetLib.export import exportStudy
 from LVLevelSetLib.landmarks import currentPoints, steeringPoints
 from LVLevelSetLib.measurements import publishOrExplain
 from LVLevelSetLib.study import Study, findStudy
-from usdx_logic import UsdxError
+from usdx_slicer.controls import disableBecause, singleShot
 from usdx_slicer.jobs import Job
 from usdx_slicer.markups import startPlacing
 
@@ -31,9 +31,7 @@ class CorrectionControls:
         self.panel, self.ui = panel, panel.ui
         self._attempted: list = []  # Points that failed or were cancelled are not tried again until they change.
         self._redrawing: list[ventricle.Place] = []
-        self.timer = qt.QTimer()
-        self.timer.setSingleShot(True)
-        self.timer.timeout.connect(self._followPoints)
+        self.timer = singleShot(self._followPoints)
         self.ui.showEdButton.clicked.connect(lambda *_checked: self.show(0))
         self.ui.showEsButton.clicked.connect(lambda *_checked: self.show(1))
         self.ui.takeEdButton.clicked.connect(lambda *_checked: self._takeShownFrame(self.ui.edFrameBox))
@@ -69,14 +67,14 @@ class CorrectionControls:
         self.ui.loopControls.visible = browser is not None
         if browser and shown is clips[0]:
             self.ui.edFrameBox.maximum = self.ui.esFrameBox.maximum = browser.GetNumberOfItems() - 1
-        for widget in self.ui.edFrameBox, self.ui.esFrameBox, self.ui.takeEdButton, self.ui.takeEsButton:
-            widget.enabled = shown is next(iter(clips), None)  # The two-chamber view has its own frames.
-        self.ui.wallPointsButton.enabled = (
-            shown is not None and bool(shown.inScene(POINTS)) and all(shown.frames(POINTS))
-        )
-        self.ui.exportButton.enabled = not isBusy
+        otherView = "" if shown is next(iter(clips), None) else _("The frames are chosen in the four-chamber view.")
+        disableBecause(otherView, self.ui.edFrameBox, self.ui.esFrameBox, self.ui.takeEdButton, self.ui.takeEsButton)
+        hasPoints = shown is not None and shown.inScene(POINTS) and all(shown.frames(POINTS))
+        disableBecause("" if hasPoints else _("The points are gone. Press Apply."), self.ui.wallPointsButton)
+        disableBecause(self.panel.busyReason, self.ui.exportButton)
         steering = (steeringPoints(node) for clip in clips for node in clip.frames(POINTS))
-        self.ui.resetPointsButton.enabled = not isBusy and not all(points.isEmpty for points in steering)
+        unmoved = _("No point has been moved or added.") if all(points.isEmpty for points in steering) else ""
+        disableBecause(self.panel.busyReason or unmoved, self.ui.resetPointsButton)
 
     def show(self, phase: int | None) -> None:
         if study := self.study:
@@ -111,10 +109,8 @@ class CorrectionControls:
     def _onExport(self, *_checked: object) -> None:
         folder = qt.QFileDialog.getExistingDirectory(self.panel.parent, _("Export meshes and tables"))
         if folder and (study := self.study):
-            try:
-                self.panel.setStatus(_("Exported to {folder}").format(folder=exportStudy(study, Path(folder))))
-            except UsdxError as error:
-                self.panel.setStatus(str(error))
+            done = _("Exported to {folder}")
+            self.panel.attempt(lambda: self.panel.setStatus(done.format(folder=exportStudy(study, Path(folder)))))
 
     def _onPointMoved(self, *_event: object) -> None:
         self.timer.start(REST_MS)  # Restarted by each step of a drag, so it fires when the point rests.

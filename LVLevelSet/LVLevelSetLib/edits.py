@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cache
 
-import qt
 import slicer
 import vtk
 
@@ -12,6 +11,8 @@ from LVLevelSetLib import region
 from LVLevelSetLib.clips import OUTLINE
 from LVLevelSetLib.measurements import publishOrExplain
 from LVLevelSetLib.study import allStudies
+from usdx_slicer.controls import singleShot
+from usdx_slicer.jobs import JobRunner
 
 _DELAY_MS = 200
 
@@ -19,9 +20,7 @@ _DELAY_MS = 200
 class EditFollower:
     def __init__(self) -> None:
         self._edited: set[slicer.vtkMRMLSegmentationNode] = set()
-        self.timer = qt.QTimer()
-        self.timer.setSingleShot(True)
-        self.timer.timeout.connect(self._measure)
+        self.timer = singleShot(self._measure)
 
         @vtk.calldata_type(vtk.VTK_OBJECT)
         def onNodeAdded(_scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtkMRMLNode) -> None:
@@ -43,6 +42,9 @@ class EditFollower:
             self.timer.start(_DELAY_MS)
 
     def _measure(self) -> None:
+        if JobRunner.committing:
+            self.timer.start(_DELAY_MS)
+            return
         edited, self._edited = self._edited, set()
         region.measureAgain(edited)
         for study in allStudies():

@@ -105,10 +105,6 @@ def writePoints(node: slicer.vtkMRMLMarkupsFiducialNode, found: Points, given: P
         node.SetAttribute(_PINNED, "true" if wasPinned else None)
 
 
-def clearPoints(node: slicer.vtkMRMLMarkupsFiducialNode) -> None:
-    node.RemoveAllControlPoints()
-
-
 def _arePinned(node: slicer.vtkMRMLMarkupsFiducialNode) -> bool:
     answered = Points.recall(node, _ANSWERED).withoutWall
     return bool(node.GetAttribute(_PINNED)) or not currentPoints(node).withoutWall.matches(answered)

@@ -56,7 +56,7 @@ def publish(study: Study) -> VentricleOutput:
 
     sizes = list(map(measureFrames, study.clips))
     main, *others = ([size.cavity for size in own] for own in sizes)
-    keywords = study.options.keywords(study.clips[0])
+    keywords = study.options.keywords(study.options.timesS(study.clips[0]))
     indices = cardiac_indices(main, two_chamber=next(iter(others), None), **keywords)
     for view, own in zip(study.views, [indices, *map(cardiac_indices, others)], strict=True):
         view.phases = [own.ed_frame or 0, own.es_frame or 0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,8 +12,9 @@ import slicer
 from slicer.i18n import tr as _
 
 from LVLevelSetLib.clips import OUTLINE, POINTS, Clip
-from LVLevelSetLib.landmarks import Points, clearPoints, steeringPoints, writePoints
+from LVLevelSetLib.landmarks import Points, steeringPoints, writePoints
 from usdx_logic import Image, Progress, UsdxError
+from usdx_slicer.jobs import Steps
 from usdx_slicer.labelmaps import Patch, crop
 from usdx_slicer.segmentations import SegmentKind, fillSegment, mayOverwrite, ownSegment, ownSegmentAsImage, wasEdited
 from usdx_slicer.volumes import VolumeInput
@@ -48,7 +50,7 @@ class Snapshot:
     def take(cls, clip: Clip, spacingMm: Sequence[float] | None = None, *, resetsPoints: bool = False) -> Snapshot:
         volumes = clip.read(spacingMm)
         given = [
-            steeringPoints(None if resetsPoints else node).mapped(np.linalg.inv(_imageToLocal(volume)))
+            steeringPoints(None if resetsPoints else node).mapped(np.linalg.inv(volume.imageToLocal))
             for node, volume in zip(clip.frames(POINTS), volumes, strict=True)
         ]
         return cls(clip, volumes, given, resetsPoints)
@@ -75,22 +77,25 @@ class Snapshot:
             message = _("{name} gained or lost frames while it was in use.")
             raise UsdxError(message.format(name=self.clip.sources[0].GetName()))
 
-    def write(self, outlines: Mapping[int, Outline], expendable: Collection[str]) -> list[str]:
+    def write(self, outlines: Mapping[int, Outline], expendable: Collection[str]) -> Steps[list[str]]:
         """An outline that the user has edited stays, unless its edits are expendable. Returns what to tell them."""
         self.clip.addMissingNodes()
         notices = self.clip.adoptSpacing(self.volumes)
         kind = SegmentKind(OUTLINE.role, _("left ventricle"), CAVITY_COLOR)
         segmentations, pointLists = self.clip.frames(OUTLINE), self.clip.frames(POINTS)
         for frame, outline in outlines.items():
+            yield
             volume = self.volumes[frame].atStatedSpacing()
-            found, given = (points.mapped(_imageToLocal(volume)) for points in (outline.found, self.given[frame]))
+            found, given = (points.mapped(volume.imageToLocal) for points in (outline.found, self.given[frame]))
             if mayOverwrite(segmentations[frame], expendable):
                 fillSegment(segmentations[frame], outline.patch, volume, kind)
             found.remember(segmentations[frame], _FOUND)
             if self.resetsPoints:
-                clearPoints(pointLists[frame])
+                pointLists[frame].RemoveAllControlPoints()
             writePoints(pointLists[frame], found, given)
-        self.clip.announceChange()
+            self.clip.announceChange()  # At once, or a proxy could write the old frame back before the next step.
+            with suppress(UsdxError):
+                _measure(segmentations[frame], volume)  # Remembered, so that the table takes no time.
         return notices
 
 
@@ -114,7 +119,7 @@ def _measure(node: slicer.vtkMRMLSegmentationNode | None, volume: VolumeInput) -
     labelmap = node and (segment := ownSegment(node)) and segment.GetRepresentation("Binary labelmap")
     if node is None or not labelmap:
         raise missing
-    state = labelmap.GetMTime(), node.GetAttribute(_FOUND), volume.localToWorld.tobytes()  # No two share an MTime.
+    state = labelmap.GetMTime(), node.GetAttribute(_FOUND), *volume.localToWorld.round(9).flat  # No two share an MTime.
     if state not in _sizes:
         mask = ownSegmentAsImage(node, volume)
         if not mask.array.any():
@@ -122,7 +127,3 @@ def _measure(node: slicer.vtkMRMLSegmentationNode | None, volume: VolumeInput) -
         landmarks = Points.recall(node, _FOUND).mapped(volume.localToWorld).toLandmarks()
         _sizes[state] = Size(measure_cavity(mask, landmarks), wasEdited(node))
     return _sizes[state]
-
-
-def _imageToLocal(volume: VolumeInput) -> np.ndarray:
-    return volume.ijkToLocal @ np.linalg.inv(volume.image.ijk_to_ras)

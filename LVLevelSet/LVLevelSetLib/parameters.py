@@ -10,22 +10,17 @@ import slicer
 from LVLevelSetLib.clips import Clip, Loop, clipOf
 from LVLevelSetLib.region import SEED_RADIUS_MM
 from LVLevelSetLib.study import Options
-from usdx_slicer.parameters import NodeChoice, Parameters, Setting
+from usdx_slicer.parameters import NodeChoice, SegmentingParameters, Setting
 from usdx_slicer.sequences import sequenceOf
 
 VENTRICLE, REGION = "ventricle", "region"
 OPTION_NAMES = [field.name for field in fields(Options)]
 
 
-class LVLevelSetParameters(Parameters):
-    """A spacing of 0 on every axis means the volume's own. An option that is at its default is not given."""
+class LVLevelSetParameters(SegmentingParameters):
+    """An option that is at its default is not given."""
 
     mode = Setting(VENTRICLE)
-    volume = NodeChoice()
-    spacingI = Setting(0.0)
-    spacingJ = Setting(0.0)
-    spacingK = Setting(0.0)
-    device = Setting("auto")
 
     secondPhase = NodeChoice()
     twoChamber = NodeChoice()
@@ -39,8 +34,6 @@ class LVLevelSetParameters(Parameters):
     bodySurfaceM2 = Setting(0.0)
     frameRateHz = Setting(0.0)
 
-    start = NodeChoice()
-    startSegmentId = Setting(None)
     seedRadiusMm = Setting(SEED_RADIUS_MM)
     speed = Setting("threshold")
     lowestIntensity = Setting(0.0)
@@ -84,11 +77,6 @@ class LVLevelSetParameters(Parameters):
                 setattr(self, name, _notGiven(name) if value is None else value)
 
     @property
-    def spacingMm(self) -> tuple[float, float, float] | None:
-        spacing = self.spacingI, self.spacingJ, self.spacingK
-        return spacing if any(spacing) else None
-
-    @property
     def seeds(self) -> slicer.vtkMRMLMarkupsNode | None:
         """The start, if it is a point list."""
         return self.start if isinstance(self.start, slicer.vtkMRMLMarkupsNode) else None
@@ -103,9 +91,6 @@ class LVLevelSetParameters(Parameters):
             "ellipsoid_weight": self.ellipsoidWeight,
             "max_iterations": self.maxIterations,
         }
-
-    def forgetSpacing(self) -> None:
-        self.spacingI = self.spacingJ = self.spacingK = 0.0
 
 
 def _notGiven(name: str) -> float:

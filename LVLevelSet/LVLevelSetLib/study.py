@@ -35,26 +35,28 @@ class Options:
     bodySurfaceM2: float | None = None
     frameRateHz: float | None = None
 
-    def keywords(self, clip: Clip) -> dict[str, Any]:
-        """For segment_lv and cardiac_indices."""
+    def keywords(self, timesS: list[float] | None) -> dict[str, Any]:
+        """For segment_lv and cardiac_indices. The first call imports numba, so a job makes it on its worker."""
         from usdx_logic.cardiac import body_surface_m2
 
         surfaceM2 = self.bodySurfaceM2
         if surfaceM2 is None and self.heightCm is not None and self.weightKg is not None:
             surfaceM2 = body_surface_m2(self.heightCm, self.weightKg)
         return {
-            "times_s": self._timesS(clip.sequence) if isinstance(clip, Loop) else None,
+            "times_s": timesS,
             "body_surface_m2": surfaceM2,
             "ed_frame": self.edFrame,
             "es_frame": self.esFrame,
         }
 
-    def _timesS(self, sequence: slicer.vtkMRMLSequenceNode) -> list[float] | None:
+    def timesS(self, clip: Clip) -> list[float] | None:
+        if not isinstance(clip, Loop):
+            return None
         if self.frameRateHz is None:
-            return frameTimesS(sequence)
+            return frameTimesS(clip.sequence)
         if not self.frameRateHz > 0:
             raise UsdxError(_("The frame rate must be above 0."))
-        return [frame / self.frameRateHz for frame in range(sequence.GetNumberOfDataNodes())]
+        return [frame / self.frameRateHz for frame in range(clip.sequence.GetNumberOfDataNodes())]
 
 
 @dataclass

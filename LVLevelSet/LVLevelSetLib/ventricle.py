@@ -14,7 +14,7 @@ from LVLevelSetLib.measurements import VentricleOutput, publishOrExplain
 from LVLevelSetLib.outlines import Outline, Snapshot
 from LVLevelSetLib.study import Options, Study, View, findStudy, sourcesOfClips
 from usdx_logic import Progress, UsdxError
-from usdx_slicer.jobs import Job
+from usdx_slicer.jobs import Job, Steps, takeAll
 from usdx_slicer.packages import requireSolver
 from usdx_slicer.segmentations import editsIn
 from usdx_slicer.views import centerViewsOn, showChart
@@ -49,7 +49,7 @@ def ventricleJob(
     snapshots = [Snapshot.take(clip, spacingMm, resetsPoints=resetLandmarks) for clip in clips]
     if len(clips) > 1 and set(clips[0].sources) & set(clips[1].sources):
         raise UsdxError(_("The two-chamber view must be another image than the four-chamber view."))
-    keywords = options.keywords(clips[0])
+    timesS = options.timesS(clips[0])
 
     def compute(progress: Progress) -> _Traced:
         from usdx_logic.cardiac import segment_lv
@@ -62,24 +62,26 @@ def ventricleJob(
             two_chamber_landmarks=others[0].landmarks if others else None,
             device=device,
             progress=progress,
-            **keywords,
+            **options.keywords(timesS),
         )
         views: list[Any] = [result, result.two_chamber][: len(clips)]
         outlines = [dict(enumerate(map(Outline.of, view.masks, view.landmarks))) for view in views]
         return _Traced(outlines, [view.memory for view in views], result.warnings, result.device)
 
-    def commit(traced: _Traced) -> VentricleOutput:
+    def commit(traced: _Traced) -> Steps[VentricleOutput]:
         for snapshot in snapshots:
             snapshot.requireSameFrames()
         isFirstResult = findStudy(clips) is None
         study = Study([], options, list(traced.warnings), traced.device)
         for snapshot, outlines, memory in zip(snapshots, traced.outlines, traced.memories, strict=True):
-            study.warnings += snapshot.write(outlines, expendable)
+            study.warnings += yield from snapshot.write(outlines, expendable)
             study.views.append(View(snapshot.clip, memory, len(outlines), snapshot.images[0].ijk_to_ras.tolist()))
+        yield
         output = publishOrExplain(study)
+        yield
         study.show(*((shown[0], shown[1] or 0) if isFirstResult else shown))
-        if isFirstResult:
-            centerViewsOn(clips[shown[0] % len(clips)].visible(OUTLINE))
+        if isFirstResult and (outline := clips[shown[0] % len(clips)].visible(OUTLINE)):
+            centerViewsOn(outline)
         if output.chart:
             showChart(output.chart)
         return output
@@ -107,17 +109,17 @@ def correctionJob(
                     urgent.append((Place(view, frame), outline))
         return outlines
 
-    def commit(outlines: list[dict[int, Outline]]) -> VentricleOutput:
+    def commit(outlines: list[dict[int, Outline]]) -> Steps[VentricleOutput]:
         for snapshot, redrawn in zip(snapshots, outlines, strict=True):
             if redrawn:
                 snapshot.requireSameFrames()
-                snapshot.write(redrawn, expendable)
+                yield from snapshot.write(redrawn, expendable)
         return publishOrExplain(findStudy(study.clips) or study)  # The options may have changed meanwhile.
 
     def commitEarly() -> None:
         if urgent:
             (view, frame), outline = urgent.popleft()
-            commit([{frame: outline} if number == view else {} for number in range(len(snapshots))])
+            takeAll(commit([{frame: outline} if number == view else {} for number in range(len(snapshots))]))
 
     return Job(study.sources, compute, commit, commitEarly=commitEarly)
 

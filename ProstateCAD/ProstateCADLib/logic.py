@@ -19,7 +19,7 @@ from ProstateCADLib.training import REPORT_PACKAGES, TrainOutput, coreOnShow, tr
 from usdx_logic import UsdxError
 from usdx_logic.learning.cores import Core
 from usdx_logic.rf.probe import ProbeSource
-from usdx_slicer.jobs import Job
+from usdx_slicer.jobs import Job, Steps
 from usdx_slicer.packages import requirePackages
 
 if TYPE_CHECKING:
@@ -117,19 +117,12 @@ class ProstateCADLogic(ScriptedLoadableModuleLogic):
         """What Apply runs, with the panel's settings."""
         chosen = self.parameters()
         job = mappingJob(chosen.rfFile or chosen.rfVolume, chosen.probeFields, chosen.model, chosen.view, chosen.device)
-        job = self._replacing(job, follow=True)
-
-        def commit(prepared: Any) -> MapSession:
-            session = job.commit(prepared)
-            chosen.rfVolume = session.rfNode
-            return session
-
-        return replace(job, commit=commit)
+        return self._replacing(job, follow=True).then(lambda session: setattr(chosen, "rfVolume", session.rfNode))
 
     def _replacing(self, job: Job[MapSession], follow: bool = False) -> Job[MapSession]:
-        def commit(prepared: Any) -> MapSession:
+        def commit(prepared: Any) -> Steps[MapSession]:
             self.stop()
-            session = ProstateCADLogic.session = job.commit(prepared)
+            session = ProstateCADLogic.session = yield from job.commitInSteps(prepared)
             if follow:
                 session.start()
             return session

@@ -29,7 +29,6 @@ class ProstateCADParameters(Parameters):
     rfFile = Setting("")
     modelChoice = Setting(NO_MODEL)
     modelFile = Setting("")
-    device = Setting("auto")
 
     overlay = Setting(BINARY)
     threshold = Setting(0.0)

@@ -23,6 +23,7 @@ from ProstateCADLib.recorder import MOST_FRAMES, Recorder
 from ProstateCADLib.sources import STREAM_PREFIX, Player, probeFieldsOf, storedFrame
 from usdx_logic import UsdxError
 from usdx_logic.rf import Probe
+from usdx_slicer.controls import singleShot
 from usdx_slicer.sequences import sequenceOf
 from usdx_slicer.tables import Measurement, Summary, writeTable
 
@@ -62,9 +63,7 @@ class MapSession(VTKObservationMixin):
         self._isStream = any(name.startswith(STREAM_PREFIX) for name in rfNode.GetAttributeNames())
         self._fault = self._notice = ""
         self._state: list[str] = []
-        self._frameTimer, self._tickTimer = qt.QTimer(), qt.QTimer()
-        self._frameTimer.setSingleShot(True)
-        self._frameTimer.timeout.connect(self.update)
+        self._frameTimer, self._tickTimer = singleShot(self.update), qt.QTimer()
         self._tickTimer.timeout.connect(self._tick)
         self.setView(view)
 

@@ -12,7 +12,7 @@ from ProstateCADLib.training import TrainOutput, trainingJob
 from usdx_logic import UsdxError
 from usdx_logic.learning.cores import BENIGN, MALIGNANT, OTHER, PRECANCEROUS
 from usdx_logic.learning.settings import SELFCO3CORE, SUPERVISED
-from usdx_slicer.controls import controlFor, setChoices, showText
+from usdx_slicer.controls import controlFor, disableBecause, setChoices, showText
 from usdx_slicer.jobs import Job
 
 
@@ -42,13 +42,15 @@ class TrainControls:
         ui.trainingReportButton.clicked.connect(self.onOpenReport)
 
     def update(self) -> None:
-        ui, hasTable, isBusy = self._ui, bool(self._panel.parameters.coresFile), self._panel.runner.isBusy
-        ui.tumourBox.enabled = ui.gradeBox.enabled = self._diagnosis.read() == MALIGNANT
-        ui.addCoreButton.enabled = hasTable and not isBusy
-        ui.trainButton.enabled = hasTable or isBusy
+        ui, isBusy = self._ui, self._panel.runner.isBusy
+        noTable = "" if self._panel.parameters.coresFile else _("Choose the table of cores, or name a new one.")
+        noTumour = "" if self._diagnosis.read() == MALIGNANT else _("Only a malignant core has it.")
+        disableBecause(noTumour, ui.tumourBox, ui.gradeBox)
+        disableBecause(self._panel.busyReason or noTable, ui.addCoreButton)
+        disableBecause("" if isBusy else noTable, ui.trainButton)
         ui.trainButton.text = _("Cancel") if isBusy else _("Train...")
-        ui.trainingReportButton.enabled = self._trained is not None
-        showText(ui.trainLabel, self._note if hasTable else _("Choose the table of cores, or name a new one."))
+        disableBecause("" if self._trained else _("No model has been trained yet."), ui.trainingReportButton)
+        showText(ui.trainLabel, noTable or self._note)
 
     def onBrowseTable(self, *_checked: object) -> None:
         # A dialog for saving, since it can also name a table that does not exist yet. Nothing is overwritten.

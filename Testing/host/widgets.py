@@ -1,5 +1,6 @@
 """Stand-ins for the Slicer and CTK widgets that the panels use. Each public name also exists on the real widget."""
 
+import vtk
 from PySide6.QtCore import Property, Qt, Signal
 from PySide6.QtUiTools import QUiLoader as StockLoader
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QSlider, QToolButton, QWidget
@@ -43,9 +44,18 @@ class qMRMLNodeComboBox(QWidget):
         self._scene = scene
         if self.noneEnabled:
             self._box.addItem(self.noneDisplay, "")
+        self._candidates = list(filter(self._accepts, scene.GetNodes()))
         self._list_nodes()
+
+        @vtk.calldata_type(vtk.VTK_OBJECT)
+        def on_added_or_removed(_scene, _event, node):
+            self._candidates = [other for other in self._candidates if other is not node]
+            if self._accepts(node) and scene.IsNodePresent(node):
+                self._candidates.append(node)
+            self._list_nodes()
+
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
-            scene.AddObserver(event, self._list_nodes)
+            scene.AddObserver(event, on_added_or_removed)
 
     def currentNode(self):
         return self._scene.GetNodeByID(self._box.currentData or "")
@@ -53,8 +63,8 @@ class qMRMLNodeComboBox(QWidget):
     def setCurrentNode(self, node):
         self._box.setCurrentIndex(self._box.findData(node.GetID() if node else ""))
 
-    def _list_nodes(self, *_):
-        names = {node.GetID(): node.GetName() for node in self._scene.GetNodes() if self._accepts(node)}
+    def _list_nodes(self):
+        names = {node.GetID(): node.GetName() for node in self._candidates if not node.GetHideFromEditors()}
         for row in reversed(range(self.noneEnabled, self._box.count)):
             if self._box.itemData(row) not in names:
                 self._box.removeItem(row)
@@ -65,7 +75,7 @@ class qMRMLNodeComboBox(QWidget):
 
     def _accepts(self, node) -> bool:
         is_a = node.IsA if self.showChildNodeTypes else node.GetClassName().__eq__
-        return any(map(is_a, self.nodeTypes)) and not node.GetHideFromEditors()
+        return any(map(is_a, self.nodeTypes))
 
 
 class ctkCollapsibleButton(QWidget):

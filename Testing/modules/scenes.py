@@ -12,15 +12,15 @@ from Testing import host
 from usdx_logic import Image
 
 ROOT = Path(__file__).parents[2]
+MODULES = ("LVLevelSet", "ProstateCAD", "TrackingSegmentation")
 VESSEL_GREYS = (120, 255)
 VESSEL_SEED_IJK = (24, 20, 10)
 
 
 def load_extension():
     host.start()
-    host.load_module(ROOT / "ProstateCAD" / "ProstateCAD.py")
-    host.load_module(ROOT / "LVLevelSet" / "LVLevelSet.py")
-    host.load_module(ROOT / "TrackingSegmentation" / "TrackingSegmentation.py")
+    for name in MODULES:
+        host.load_module(ROOT / name / f"{name}.py")
 
 
 def open_panel(name):

@@ -8,14 +8,11 @@ import slicer
 from Testing.host.faults import raising_swallowed_errors
 from Testing.host.views import open_views, save_window
 from Testing.modules import scenes
-from usdx_logic.phantoms import echo_loop, trus_exam
 
 
-def ventricle(panel):
-    from Testing.modules.ventricles import add_loop  # It needs the module to be loaded.
-
-    beat = echo_loop(frames=10, spacing_mm=1.5)
-    scenes.choose_phases(panel, add_loop(beat.frames, beat.times_s)[2])
+def sample(panel):
+    panel.ui.sampleButton.click()
+    scenes.finish(panel)
 
 
 def region(panel):
@@ -28,14 +25,14 @@ def tissue_map(panel):
 
 
 def gland(panel):
-    panel.ui.volumeSelector.setCurrentNode(scenes.add_volume(trus_exam(seed=1, spacing_mm=0.7).image))
+    sample(panel)
     panel.ui.psaBox.value = 6.2
 
 
 PICTURES = {
     "TrackingSegmentation": ("TrackingSegmentation", gland),
     "ProstateCAD": ("ProstateCAD", tissue_map),
-    "LVLevelSet": ("LVLevelSet", ventricle),
+    "LVLevelSet": ("LVLevelSet", sample),
     "LVLevelSet-region": ("LVLevelSet", region),
 }
 

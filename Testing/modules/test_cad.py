@@ -18,7 +18,6 @@ from usdx_logic.phantoms.rf import PROBE, rocking_probe
 from usdx_logic.rf import TissueMapper, TissueModel
 from usdx_logic.rf.overlay import CLEAR, NOT_ASSESSED, SUSPICIOUS
 
-import ProstateCAD  # isort: skip
 from ProstateCAD import ProstateCADLogic  # isort: skip
 
 FRAMES = [phantom.frame for phantom in rocking_probe()[:15:5]]
@@ -325,8 +324,3 @@ def test_deleting_a_node_or_closing_the_scene_ends_the_map_quietly(panel, rf, vi
     else:
         slicer.mrmlScene.Clear()
     host.wait_until(lambda: not session.isRunning, 20)
-
-
-def test_the_self_test_passes():
-    ProstateCAD.ProstateCADTest().runTest()
-    assert slicer.util.getNode("Phantom RF overlay*")

@@ -1,17 +1,18 @@
 """The extension as it reaches users: built by CMake or loaded from a checkout, with its self-test and its manual."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
 
 import pytest
+import qt
 import slicer
 from PIL import Image
 
-import LVLevelSet
 from Testing.modules import scenes, screenshots
-from Testing.modules.scenes import ROOT
+from Testing.modules.scenes import MODULES, ROOT
 from Testing.modules.ventricles import add_loop, plane_of
 
 # Only what find_package(Slicer) must supply for files to be copied where Slicer's macro puts them.
@@ -35,24 +36,6 @@ function(slicerMacroBuildScriptedModule)
 endfunction()
 """
 
-# The host is imported from the checkout, which then leaves the path, so the module must find its packages itself.
-OPEN_IN_A_FRESH_SLICER = """
-import sys
-from pathlib import Path
-
-checkout, entry_file = sys.argv[1:]
-sys.path.insert(0, checkout)
-from Testing import host
-sys.path.remove(checkout)
-sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in str(finder).lower()]
-
-host.start()
-sys.modules.update(dict.fromkeys(["numba", "cupy", "scipy", "sklearn", "SimpleITK", "matplotlib"]))
-host.load_module(Path(entry_file))
-import slicer, usdx_logic
-print(slicer.util.getModuleWidget(Path(entry_file).stem).ui.statusLabel.text, Path(usdx_logic.__file__).parents[1], sep="\\n")
-"""
-
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
@@ -69,37 +52,47 @@ def files_in(folder, relative_to):
     return {path.relative_to(relative_to) for path in files if path.name != "CMakeLists.txt"}
 
 
-def open_in_a_fresh_slicer(entry_file):
-    command = [sys.executable, "-P", "-c", OPEN_IN_A_FRESH_SLICER, ROOT, entry_file]
+def run_in_a_fresh_slicer(entry_files, *options):
+    command = [sys.executable, "-P", ROOT / "Testing" / "modules" / "fresh_slicer.py", *options, *entry_files]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
 
 
-def test_cmake_ships_every_file_of_the_module_and_the_packages(installed):
-    module = set().union(
-        *(files_in(ROOT / name, ROOT / name) for name in ("LVLevelSet", "ProstateCAD", "TrackingSegmentation"))
-    )
-    packages = files_in(ROOT / "usdx_logic", ROOT) | files_in(ROOT / "usdx_slicer", ROOT)
-    assert files_in(installed, installed) == module | packages
+def test_cmake_ships_every_file_of_the_modules_and_the_packages(installed):
+    modules = [file for name in MODULES for file in files_in(ROOT / name, ROOT / name)]
+    packages = [file for name in ("usdx_logic", "usdx_slicer") for file in files_in(ROOT / name, ROOT)]
+    assert sorted(files_in(installed, installed)) == sorted(modules + packages)  # No two may land on one name.
+    assert {path.parent.name for path in ROOT.glob("*/CMakeLists.txt")} == {*MODULES, "usdx_logic", "usdx_slicer"}
 
 
-def test_the_installed_module_opens_before_numba_is_installed(installed):
-    assert open_in_a_fresh_slicer(installed / "LVLevelSet.py") == ["Choose a volume.", str(installed)]
+def test_the_installed_modules_open_with_nothing_heavy_and_then_pass_their_self_tests(installed):
+    printed = run_in_a_fresh_slicer([installed / f"{name}.py" for name in MODULES], "--self-test")
+    assert printed == [str(installed), *(f"{name} passed" for name in MODULES)]
 
 
-def test_the_installed_tissue_map_opens_before_numba_is_installed(installed):
-    assert open_in_a_fresh_slicer(installed / "ProstateCAD.py")[0].startswith("Choose the RF volume")
-    assert open_in_a_fresh_slicer(installed / "TrackingSegmentation.py")[0].startswith("Choose a TRUS")
+@pytest.mark.parametrize("name", MODULES)
+def test_each_module_opens_alone_from_a_checkout(name):
+    assert run_in_a_fresh_slicer([ROOT / name / f"{name}.py"]) == [str(ROOT)]
 
 
-def test_the_module_opens_from_a_checkout_before_numba_is_installed():
-    assert open_in_a_fresh_slicer(ROOT / "LVLevelSet" / "LVLevelSet.py") == ["Choose a volume.", str(ROOT)]
+def test_the_extension_and_each_module_have_an_icon():
+    icons = [
+        ROOT / "Resources" / "USDx.png",
+        *(ROOT / name / "Resources" / "Icons" / f"{name}.svg" for name in MODULES),
+    ]
+    assert [icon.name for icon in icons if qt.QImage(str(icon)).isNull()] == []
 
 
-def test_the_self_test_segments_a_phantom_and_spares_the_users_nodes():
+def test_the_index_entry_is_named_after_the_project_and_has_what_the_index_requires():
+    project = re.search(r"^project\((\w+)\)", (ROOT / "CMakeLists.txt").read_text(), re.MULTILINE)[1]
+    assert json.loads((ROOT / f"{project}.json").read_text()).keys() >= {"$schema", "category", "scm_url"}
+
+
+def test_the_checklists_example_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "checklist.md").read_text(), re.DOTALL)
     mine = scenes.add_points()
-    LVLevelSet.LVLevelSetTest().runTest()
-    assert len(scenes.nodes_of("Segmentation")) == 2
-    assert mine.GetScene() is not None
+    exec(example, {})
+    assert len(scenes.nodes_of("Segmentation")) == 3
+    assert mine.GetScene() is not None  # The self-tests spare the user's nodes.
 
 
 def test_the_examples_in_the_manual_run(phases, beat, tmp_path):

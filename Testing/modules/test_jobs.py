@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import threading
 import time
 
@@ -9,7 +10,7 @@ import slicer
 from Testing.host import wait_until
 from Testing.modules.scenes import nodes_of, scene_contents
 from usdx_logic import Cancelled, Image, UsdxError
-from usdx_slicer.jobs import Job, JobRunner
+from usdx_slicer.jobs import COMMIT_TURN_S, Job, JobRunner
 from usdx_slicer.preview import zeroSurface
 
 
@@ -97,6 +98,39 @@ def test_deleting_an_input_stops_the_job_and_names_the_node(jobs, scene):
     scene.RemoveNode(node)
     assert isinstance(jobs.end(), UsdxError)
     assert "Echo was deleted" in str(jobs.end())
+
+
+def start_slow_commit(jobs, inputs=()):
+    def commit(_):
+        for step in range(3):
+            jobs.commits.append(step)
+            time.sleep(COMMIT_TURN_S)
+            yield
+
+    jobs.runner.start(Job(inputs, lambda _: None, commit))
+    wait_until(lambda: jobs.commits)
+
+
+def test_a_long_commit_gives_the_window_turns_and_outlasts_a_cancel(jobs):
+    start_slow_commit(jobs)
+    assert (jobs.commits, jobs.runner.isBusy) == ([0], True)
+    jobs.runner.cancel()
+    assert (jobs.end(), jobs.commits) == (None, [0, 1, 2])
+
+
+def test_a_long_commit_stops_when_its_scene_closes(jobs, scene):
+    start_slow_commit(jobs, [scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")])
+    scene.Clear()
+    assert (type(jobs.end()), jobs.commits) == (Cancelled, [0])
+
+
+def test_full_garbage_collections_wait_until_the_job_has_ended(jobs):
+    jobs.start(until_cancelled)
+    gc.collect(1)
+    wait_until(gc.get_freeze_count, timeout_s=10)
+    jobs.runner.cancel()
+    jobs.end()
+    assert gc.get_freeze_count() == 0
 
 
 def test_the_worker_advances_under_an_event_loop_that_holds_the_gil(jobs):

@@ -1,27 +1,9 @@
 import pytest
-import qt
 import slicer
 
 from Testing.host.faults import raising_swallowed_errors
 from Testing.modules import scenes
 from Testing.modules.scenes import apply, finish, scene_contents
-
-INPUT_KINDS = {"QComboBox", "QPushButton", "QSpinBox", "QDoubleSpinBox", "QCheckBox", "qMRMLNodeComboBox"}
-
-
-def controls(panel):
-    return [widget for widget in vars(panel.ui).values() if widget.className() in INPUT_KINDS]
-
-
-def test_the_first_screen_holds_only_the_input_and_apply(panel):
-    advanced = panel.ui.advancedSection
-    shown = {widget.name for widget in controls(panel) if widget.visible and not advanced.isAncestorOf(widget)}
-    assert shown == {"modeBox", "volumeSelector", "openButton", "secondPhaseSelector", "applyButton"}
-    assert advanced.collapsed
-
-
-def test_every_control_has_a_tooltip(panel):
-    assert [widget.name for widget in controls(panel) if not widget.toolTip] == []
 
 
 def test_a_disabled_apply_says_why(panel):
@@ -31,11 +13,6 @@ def test_a_disabled_apply_says_why(panel):
     panel.ui.highestIntensityBox.value = 0
     assert not panel.ui.applyButton.enabled
     assert "grey levels" in panel.ui.statusLabel.text
-
-
-def test_labels_that_quote_the_users_names_show_plain_text(panel):
-    labels = panel.ui.statusLabel, panel.ui.resultLabel, panel.ui.warningsLabel, panel.ui.deviceLabel
-    assert {label.textFormat for label in labels} == {qt.Qt.PlainText}
 
 
 def test_a_parameter_set_from_the_console_shows_in_the_panel(panel):

@@ -9,7 +9,6 @@ import pytest
 import qt
 import slicer
 
-import TrackingSegmentation
 from Testing.host import wait_until
 from Testing.modules import scenes
 from Testing.modules.scenes import add_volume, apply, finish, mask_of, nodes_of, scene_contents
@@ -217,11 +216,6 @@ def test_training_from_folders(panel, answers, tmp_path):
     finish(panel)
     assert "accuracy cannot be estimated" in panel.ui.trainingLabel.text
     assert panel.ui.chooseModelButton.text == "model.npz"
-
-
-def test_the_self_test_passes():
-    TrackingSegmentation.TrackingSegmentationTest().runTest()
-    assert len(nodes_of("Segmentation")) == 1
 
 
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):

@@ -55,7 +55,17 @@ def record(
     measured: GlandMeasurements,
 ) -> slicer.vtkMRMLTableNode:
     segmentation.SetAttribute(_EXAM, json.dumps(vars(exam)))
-    values = [(_(title), getattr(measured, name), unit) for name, (title, unit, _decimals) in MEASURES.items()]
+    titles = {
+        "volume_ml": _("Volume"),
+        "area_mm2": _("Area"),
+        "length_mm": _("Length"),
+        "height_mm": _("Height"),
+        "width_mm": _("Width"),
+        "ellipsoid_volume_ml": _("Ellipsoid-formula volume"),
+        "psa_ng_ml": _("PSA"),
+        "psa_density": _("PSA density"),
+    }
+    values = [(titles[name], getattr(measured, name), unit) for name, (_title, unit, _decimals) in MEASURES.items()]
     rows = [Measurement(*row) for row in values if row[1] is not None]
     edited = [_("The segmentation was edited, and these numbers follow the edits.")] * wasEdited(segmentation)
     name = _("{volume} prostate measurements").format(volume=volumeNode.GetName())

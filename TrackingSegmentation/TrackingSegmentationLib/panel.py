@@ -12,45 +12,33 @@ from slicer.i18n import tr as _
 
 from TrackingSegmentationLib import measuring, plots, training
 from TrackingSegmentationLib.parameters import TrackingSegmentationParameters
-from usdx_logic import UsdxError
-from usdx_logic.prostate.settings import DISTRIBUTION_TITLES
-from usdx_slicer.controls import setChoices, showText
-from usdx_slicer.files import OpenControl
+from usdx_slicer.controls import disableBecause, setChoices, showText, singleShot
 from usdx_slicer.jobs import Job
 from usdx_slicer.markups import addPointList, placedPoints, placementEvents, startPlacing
-from usdx_slicer.panel import Panel
-from usdx_slicer.segmentations import segmentNames
+from usdx_slicer.segmenting import Sample, SegmentingPanel
 from usdx_slicer.tables import findTable
 from usdx_slicer.views import showChart
 
 FOLLOW_DELAY_MS = 300
 
 
-class GlandPanel(Panel):
+class GlandPanel(SegmentingPanel):
     """A subclass sets self.logic."""
 
     logic: Any
     parameters: TrackingSegmentationParameters
 
     def setupControls(self) -> None:
-        setChoices(self.ui.deviceBox, {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU")})
+        super().setupControls()
         self.bind(
-            volume=self.ui.volumeSelector,
-            start=self.ui.startSelector,
-            startSegmentId=self.ui.segmentBox,
             points=self.ui.pointsSelector,
             psaNgMl=self.ui.psaBox,
             shownPlot=self.ui.plotBox,
-            spacingI=self.ui.spacingIBox,
-            spacingJ=self.ui.spacingJBox,
-            spacingK=self.ui.spacingKBox,
-            device=self.ui.deviceBox,
             asPrinted=self.ui.asPrintedCheck,
             photometricWeight=self.ui.photometricWeightBox,
             edgeWeight=self.ui.edgeWeightBox,
             priorWeight=self.ui.priorWeightBox,
         )
-        self.opener = OpenControl(self, lambda volumes: self.ui.volumeSelector.setCurrentNode(volumes[0]))
         self.ui.drawBoxButton.clicked.connect(self.onDrawBox)
         self.ui.placePointsButton.clicked.connect(self.onPlacePoints)
         self.ui.chooseModelButton.clicked.connect(self.onChooseModel)
@@ -59,7 +47,7 @@ class GlandPanel(Panel):
         self.ui.reportButton.clicked.connect(self.onSaveReport)
         self.ui.trainFromSceneButton.clicked.connect(self.onTrainFromScene)
         self.ui.trainFromFoldersButton.clicked.connect(self.onTrainFromFolders)
-        self.pointsTimer, self.editsTimer = _singleShot(self.followPoints), _singleShot(self.followEdits)
+        self.pointsTimer, self.editsTimer = singleShot(self.followPoints), singleShot(self.followEdits)
         self._followed: slicer.vtkMRMLSegmentationNode | None = None
         self._usedPoints: list[list[float]] = []
         showText(self.ui.trainingLabel, "")
@@ -69,23 +57,22 @@ class GlandPanel(Panel):
         self.editsTimer.stop()
         super().cleanup()
 
+    def simulate(self) -> Sample:
+        from usdx_logic.phantoms import trus_exam
+
+        return [trus_exam(seed=1, spacing_mm=0.7).image], None, _("Simulated TRUS")
+
     def updateControls(self) -> None:
+        super().updateControls()
         chosen = self.parameters
-        segments = segmentNames(chosen.startSegmentation) if chosen.startSegmentation else {}
-        setChoices(self.ui.segmentBox, segments)
-        if chosen.startSegmentId not in segments:
-            chosen.startSegmentId = next(iter(segments), None)
-        for widget in self.ui.segmentLabel, self.ui.segmentBox:
-            widget.visible = bool(segments)
         pointEvents = [*placementEvents(), slicer.vtkMRMLMarkupsNode.PointModifiedEvent]
         self.watch(filter(None, [chosen.points]), pointEvents, self.onPointsChanged)
 
         self.ui.chooseModelButton.text = Path(chosen.modelPath).name or _("None: choose...")
         self.ui.clearModelButton.visible = bool(chosen.modelPath)
-        for widget in self.ui.photometricWeightBox, self.ui.edgeWeightBox, self.ui.priorWeightBox:
-            widget.enabled = not chosen.asPrinted
-        for widget in self.ui.trainFromSceneButton, self.ui.trainFromFoldersButton:
-            widget.enabled = not self.runner.isBusy
+        fixed = _("Untick As printed to set it.") if chosen.asPrinted else ""
+        disableBecause(fixed, self.ui.photometricWeightBox, self.ui.edgeWeightBox, self.ui.priorWeightBox)
+        disableBecause(self.busyReason, self.ui.trainFromSceneButton, self.ui.trainFromFoldersButton)
         self._updateResultControls()
 
     def _updateResultControls(self) -> None:
@@ -93,7 +80,7 @@ class GlandPanel(Panel):
         segmentation = measuring.findSegmentation(chosen.volume)
         self.ui.resultControls.visible = segmentation is not None
         charts = plots.findCharts(chosen.volume) if segmentation else {}
-        setChoices(self.ui.plotBox, {name: _(DISTRIBUTION_TITLES[name]) for name in charts})
+        setChoices(self.ui.plotBox, {name: plots.titleOf(name) for name in charts})
         if chosen.shownPlot not in charts:
             chosen.shownPlot = next(iter(charts), None)
         if segmentation is not self._followed:
@@ -111,10 +98,6 @@ class GlandPanel(Panel):
 
     def resultTable(self) -> slicer.vtkMRMLTableNode | None:
         return findTable(measuring.TABLE_ROLE, [self.parameters.volume]) if self.parameters.volume else None
-
-    def askForSpacing(self) -> None:
-        self.ui.advancedSection.collapsed = False
-        self.ui.spacingIBox.setFocus()
 
     def onChosen(self, name: str) -> None:
         chosen = self.parameters
@@ -175,17 +158,7 @@ class GlandPanel(Panel):
 
     def _measure(self, psaNgMl: float | None) -> None:
         if measuring.findSegmentation(self.parameters.volume):
-            self._attempt(lambda: self.logic.measure(self.parameters.volume, psaNgMl=psaNgMl))
-
-    def _attempt(self, action: Callable[[], object], success: str = "") -> None:
-        try:
-            action()
-        except UsdxError as error:
-            self.setStatus(str(error))
-        else:
-            if success:
-                self.setStatus(success)
-            self.refresh()
+            self.attempt(lambda: self.logic.measure(self.parameters.volume, psaNgMl=psaNgMl))
 
     # Output
 
@@ -196,7 +169,7 @@ class GlandPanel(Panel):
     def onSaveReport(self, *_checked: object) -> None:
         if path := qt.QFileDialog.getSaveFileName(self.parent, _("Report"), "prostate.html", _("Pages (*.html)")):
             saved = _("The report is saved as {path}.").format(path=path)
-            self._attempt(lambda: self.logic.writeReport(self.parameters.volume, path), saved)
+            self.attempt(lambda: self.logic.writeReport(self.parameters.volume, path), saved)
 
     # Training
 
@@ -211,13 +184,8 @@ class GlandPanel(Panel):
 
     def _train(self, createJob: Callable[[str], Job[training.TrainingOutput]]) -> None:
         path = qt.QFileDialog.getSaveFileName(self.parent, _("Save the model"), "gland-model.npz", _("Models (*.npz)"))
-
-        def jobThatAdopts() -> Job:
-            job = createJob(path)
-            return Job(job.inputs, job.compute, lambda result: self._adopt(job.commit(result), path))
-
         if path:
-            self.start(jobThatAdopts, _("Reading the cases"))
+            self.start(lambda: createJob(path).then(lambda output: self._adopt(output, path)), _("Reading the cases"))
 
     def _adopt(self, output: training.TrainingOutput, path: str) -> None:
         self.parameters.modelPath = path
@@ -229,10 +197,3 @@ class GlandPanel(Panel):
             )
             lines.append(accuracy.format(**output.summary, table=output.table.GetName()))
         showText(self.ui.trainingLabel, "\n".join(lines + output.warnings))
-
-
-def _singleShot(callback: Callable[[], None]) -> qt.QTimer:
-    timer = qt.QTimer()
-    timer.setSingleShot(True)
-    timer.timeout.connect(callback)
-    return timer

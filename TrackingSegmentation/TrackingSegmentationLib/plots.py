@@ -9,7 +9,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from usdx_logic.prostate.settings import DISTRIBUTION_TITLES
+from usdx_logic.prostate.settings import DISTRIBUTION_TITLES, PROBABILITY
 from usdx_slicer.outputs import addOutput, findOutput
 from usdx_slicer.tables import fillTable
 
@@ -19,6 +19,20 @@ if TYPE_CHECKING:
 # In the order of Distribution's fields.
 _COLUMNS = ("Value", "Model", "Result", "Start")
 _COLORS = {"Start": (0.75, 0.75, 0.75), "Result": (0.12, 0.47, 0.71), "Model": (0.1, 0.1, 0.1)}
+
+
+def titleOf(name: str) -> str:
+    """Spelled out here, since Slicer's translation tools find only literal strings."""
+    return {
+        PROBABILITY: _("Probability of being gland"),
+        "grey": _("Grey level"),
+        "srad": _("Despeckled grey level"),
+        "gabor": _("Gabor magnitude"),
+        "laws": _("Laws' texture energy"),
+        "contrast": _("Local contrast"),
+        "grain": _("Local grain"),
+        "curvature": _("Mean curvature times radius"),
+    }[name]
 
 
 def findCharts(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> dict[str, slicer.vtkMRMLPlotChartNode]:
@@ -47,7 +61,7 @@ def readDistributions(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> list[Distri
 
 
 def _writeChart(distribution: Distribution, volumeNode: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLPlotChartNode:
-    title = _(DISTRIBUTION_TITLES[distribution.name])
+    title = titleOf(distribution.name)
 
     def node(className: str, part: str, name: str) -> slicer.vtkMRMLNode:
         role = _role(distribution.name, part)
@@ -61,8 +75,9 @@ def _writeChart(distribution: Distribution, volumeNode: slicer.vtkMRMLScalarVolu
     chart.SetXAxisTitle(title)
     chart.SetYAxisTitle(_("Share of the gland"))
     chart.RemoveAllPlotSeriesNodeIDs()
+    names = {"Start": _("Start"), "Result": _("Result"), "Model": _("Model")}
     for column, color in _COLORS.items():
-        series = node("vtkMRMLPlotSeriesNode", column, _(column))
+        series = node("vtkMRMLPlotSeriesNode", column, names[column])
         series.SetAndObserveTableNodeID(table.GetID())
         series.SetXColumnName(_COLUMNS[0])
         series.SetYColumnName(column)

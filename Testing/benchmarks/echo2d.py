@@ -33,6 +33,9 @@ def traced_landmarks(frame, mask):
         hinges = points[[(points @ (axis + side * 0.8 * across)).argmax() for side in (-1, 1)]]
         normal = np.cross(hinges[1] - hinges[0], (0, 0, 1))
         axis = normal / np.linalg.norm(normal) * np.sign(normal @ axis)
+    # The contour runs half a pixel beyond the outermost centres, and its base is a straight line between the hinges.
+    half_pixel_mm = frame.spacing_mm[1] / 2
+    hinges = hinges + axis * (np.percentile((points - hinges[0]) @ axis, 99.5) + half_pixel_mm / 2)
     distances = np.linalg.norm(points - hinges.mean(axis=0), axis=1)
     tip = points[distances > distances.max() - 1].mean(axis=0) - hinges.mean(axis=0)
-    return Landmarks(hinges.mean(axis=0) + tip / np.linalg.norm(tip) * distances.max(), hinges)
+    return Landmarks(hinges.mean(axis=0) + tip / np.linalg.norm(tip) * (distances.max() + half_pixel_mm), hinges)

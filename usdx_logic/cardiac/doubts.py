@@ -25,7 +25,7 @@ _UNSURE_WIDTH = {2: 0.14, 3: 0.095}
 _UNDECIDED_WIDTH = 0.115  # a volume that narrows the width no more than this holds no ventricle
 _BEYOND_SPECKLE_MM, _NO_STRUCTURE = 6, 0.4
 _LEAST_IN_VIEW = 0.85
-_USUAL_ML = 10, 600
+_USUAL_ML, _SHORTEST_USUAL_MM = (10, 600), 55
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ def doubts_about(support: Support, name: str, *, valve_is_known: bool) -> list[s
 
 
 def doubts_about_size(cavities: Sequence[Cavity]) -> list[str]:
-    largest_ml = max(cavity.volume_ml for cavity in cavities)
-    if _USUAL_ML[0] < largest_ml < _USUAL_ML[1]:
+    fullest = max(cavities, key=lambda cavity: cavity.volume_ml)
+    if _USUAL_ML[0] < fullest.volume_ml < _USUAL_ML[1] and fullest.length_mm > _SHORTEST_USUAL_MM:
         return []
-    return [f"A cavity of {largest_ml:.0f} mL is unlike an adult's. Check the spacing and the contour."]
+    size = f"{fullest.volume_ml:.0f} mL and {fullest.length_mm:.0f} mm long"
+    return [f"A cavity of {size} is unusual in an adult. Check the contour and the spacing."]

@@ -68,7 +68,7 @@ class Evidence:
     terms: Array
 
     @staticmethod
-    def of(device: Device, view: View, dimensions: int, cues: tuple[Cue, ...] = WALL_CUES + VALVE_CUES) -> Evidence:
+    def of(device: Device, view: View, dimensions: int, cues: tuple[Cue, ...]) -> Evidence:
         bright, dark, terms = map(device.upload, _tables(cues, dimensions))
         return Evidence(view, Spots(bright, len(terms)), Spots(dark, len(terms)), terms)
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from usdx_logic.cardiac.belief import Belief, Message, message_between, posterior, updated
-from usdx_logic.cardiac.evidence import Evidence, score_bullets
+from usdx_logic.cardiac.evidence import VALVE_CUES, WALL_CUES, Evidence, score_bullets
 from usdx_logic.cardiac.guidance import guidance
 from usdx_logic.cardiac.landmarks import Landmarks
 from usdx_logic.cardiac.likeness import Likeness
@@ -25,6 +25,7 @@ from usdx_logic.progress import Progress
 
 _SAMPLES = 2048  # a round, in a search from scratch; half as many from a good start
 _LIKENESS_WEIGHT = {2: 35.0, 3: 10.0}  # a volume has less need of it, and more echoes that stand still
+_GUIDED_WEIGHT = 0.7
 _SWEEPS = (6, 3, 3)  # rounds in each
 
 
@@ -80,11 +81,20 @@ class Search:
             frames.look_again(n, views[n], belief, 2, _SAMPLES // 2)
         return frames.beliefs()
 
-    def look(self, view: View, prior: Belief, start: Belief, rounds: int = 3, samples: int = _SAMPLES // 2) -> Belief:
-        """The prior, updated by one view."""
-        evidence = Evidence.of(self.device, view, self.grid.dimensions)
-        score = partial(self._score, evidence, 1, 0)
-        return posterior(prior, score, start, rounds=rounds, samples=samples)
+    def look(
+        self,
+        view: View,
+        prior: Belief,
+        start: Belief,
+        rounds: int = 3,
+        samples: int = _SAMPLES // 2,
+        *,
+        is_guided: bool = False,
+    ) -> Belief:
+        """The prior, updated by one view. Where the user has placed the apex and the ring, only the wall is sought."""
+        cues, weight = (WALL_CUES, _GUIDED_WEIGHT) if is_guided else (WALL_CUES + VALVE_CUES, 1.0)
+        evidence = Evidence.of(self.device, view, self.grid.dimensions, cues)
+        return posterior(prior, partial(self._score, evidence, weight, 0), start, rounds=rounds, samples=samples)
 
     def _add_motion_of_pair(self, frames: _Frames, views: Sequence[View]) -> None:
         """A frame matched with itself shows what the method adds to any motion, which is taken off again."""
@@ -125,6 +135,7 @@ class _Frames:
         self._motion = Message.silent(len(self._joint.mean))
         alone = prior.of_frames(np.eye(1))
         self.placed = [guidance(landmarks.get(n, Landmarks()), search.grid, prior, alone) for n in range(len(kinship))]
+        self._guided = {n for n, placed in landmarks.items() if placed.long_axis_ras is not None}
         self.seen = [Message.silent(len(prior.mean))] * len(kinship)
 
     def add_motion(self, earlier: int, later: int, message: Message) -> None:
@@ -134,9 +145,8 @@ class _Frames:
 
     def look_again(self, frame: int, view: View, belief: Belief, rounds: int, samples: int) -> None:
         from_elsewhere = updated(belief, self.seen[frame] * -1)
-        self.seen[frame] = message_between(
-            from_elsewhere, self._search.look(view, from_elsewhere, belief, rounds, samples)
-        )
+        seen = self._search.look(view, from_elsewhere, belief, rounds, samples, is_guided=frame in self._guided)
+        self.seen[frame] = message_between(from_elsewhere, seen)
 
     def beliefs(self) -> list[Belief]:
         own = [placed + seen for placed, seen in zip(self.placed, self.seen, strict=True)]

@@ -36,6 +36,7 @@ def gland_section(
             "Length is along the probe. The volume counts the outlined voxels, and gives the PSA density. "
             "The ellipsoid formula is 0.52 x length x height x width."
         )
+    notes.append("The plots show what the contour tracked. Where the image itself set the model, they test nothing.")
     pictures = [_cuts(image, mask, axes_ijk), [_plot(each) for each in distributions]]
     return Section("Prostate", figures or [("Gland", "not found")], warnings, pictures, notes=notes)
 

@@ -108,6 +108,7 @@ def test_calibration_that_does_not_fit_a_shrunk_cropped_or_enlarged_picture_is_n
     np.testing.assert_array_equal(voxels(read_frames(path, spacing_mm=[0.6, 0.8]))[:, 0], planes)
 
 
+@pytest.mark.skipif(pydicom.__version__ < "3", reason="this sample came with pydicom 3")
 def test_a_real_loop_that_was_shrunk_after_calibration_is_not_trusted():
     frames = read_frames(PYDICOM_SAMPLES / "examples_ybr_color.dcm")
     assert len(frames) == 30 and "does not fit" in frames[0].scale_doubt

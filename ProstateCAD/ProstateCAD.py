@@ -113,7 +113,7 @@ class ProstateCADWidget(Panel):
         self.training.update()
         ui.modelFileRow.visible = chosen.modelChoice == MODEL_FILE
         disableBecause(self.busyReason, ui.openButton, ui.simulateButton)
-        disableBecause("" if session else _("There is no map yet. Press Apply."), ui.reportButton)
+        disableBecause(self.busyReason if session else _("There is no map yet. Press Apply."), ui.reportButton)
         ui.viewControls.visible = session is not None
         ui.liveControls.visible = bool(session and session.isRunning)
         disableBecause(_("The probe is curved.") if chosen.geometry == "curved" else "", ui.widthBox)
@@ -206,8 +206,7 @@ class ProstateCADWidget(Panel):
             self.session.freeze(True)
 
     def onSaveReport(self, *_checked: object) -> None:
-        if path := qt.QFileDialog.getSaveFileName(self.parent, _("Report"), "tissue-map.html", _("Pages (*.html)")):
-            self.attempt(lambda: self.logic.writeReport(path))
+        self.saveReport("tissue-map.html", self.logic.createReportJob)
 
 
 class ProstateCADTest(ScriptedLoadableModuleTest):

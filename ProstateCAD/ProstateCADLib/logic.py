@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import slicer
@@ -15,15 +14,16 @@ from ProstateCADLib.display import MapView
 from ProstateCADLib.mapping import MapOutput, mappingJob
 from ProstateCADLib.parameters import ProstateCADParameters
 from ProstateCADLib.session import MapSession
-from ProstateCADLib.training import REPORT_PACKAGES, TrainOutput, coreOnShow, trainingJob
+from ProstateCADLib.training import TrainOutput, coreOnShow, trainingJob
 from usdx_logic import UsdxError
 from usdx_logic.learning.cores import Core
 from usdx_logic.rf.probe import ProbeSource
 from usdx_slicer.jobs import Job, Steps
-from usdx_slicer.packages import requirePackages
+from usdx_slicer.reports import reportJob
 
 if TYPE_CHECKING:
     from ProstateCADLib.mapping import ModelSource, Source
+    from usdx_logic.report.page import Section
 
 
 class ProstateCADLogic(ScriptedLoadableModuleLogic):
@@ -96,18 +96,22 @@ class ProstateCADLogic(ScriptedLoadableModuleLogic):
 
     def writeReport(self, path: str | os.PathLike[str]) -> None:
         """The frame on show, as one HTML file."""
+        self.createReportJob(path).run()
+
+    def createReportJob(self, path: str | os.PathLike[str]) -> Job[None]:
         if self.session is None:
             raise UsdxError(_("There is no map to report."))
-        requirePackages(REPORT_PACKAGES)
-        from usdx_logic.report.page import write_report
-        from usdx_logic.report.tissue import tissue_section
-        from usdx_logic.rf.summary import MapSummary
-        from usdx_logic.whole_file import whole_file
+        model, shown = self.session.live.model, self.session.result
 
-        summary = MapSummary(self.session.live.model)
-        summary.add(self.session.result)
-        with whole_file(Path(path)) as draft:
-            write_report(draft, [tissue_section(summary)])
+        def describe() -> Section:
+            from usdx_logic.report.tissue import tissue_section
+            from usdx_logic.rf.summary import MapSummary
+
+            summary = MapSummary(model)
+            summary.add(shown)
+            return tissue_section(summary)
+
+        return reportJob(describe, path)
 
     def parameters(self) -> ProstateCADParameters:
         """The panel's settings."""

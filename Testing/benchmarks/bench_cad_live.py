@@ -16,11 +16,12 @@ from usdx_logic.rf import TissueMapper, TissueModel
 from usdx_logic.rf.live import LiveMap
 
 STREAMED_FRAMES = 20_000
+STREAMED_SAMPLES = 1200  # of the 2792, to keep the run near a minute
 
 
 def main(device):
     frames, model = [phantom.frame.copy() for phantom in rocking_probe()[:8]], TissueModel.load("demo")
-    through_a_socket(frames, model, device)
+    through_a_socket([frame[:, :STREAMED_SAMPLES] for frame in frames], model, device)
     through_the_module(frames, model, device)
 
 

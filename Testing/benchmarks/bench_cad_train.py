@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 from Testing.benchmarks.measure import print_table
@@ -28,14 +29,22 @@ def train(table, method):
     )
 
 
-def main(device):
-    def rows():
-        for patients in 129, 1290:
-            with tempfile.TemporaryDirectory() as folder:
-                table = simulate_cohort(folder, patients)
-                cores = len(table.read_text().splitlines()) - 1
-                rf_mb = sum(path.stat().st_size for path in Path(folder).glob("*.npy")) / 2**20
-                for method in METHODS:
-                    yield cores, f"{rf_mb:.0f}", method, *train(table, method)
+def ten_times(table):
+    """Each patient ten times over, with RF files of their own. Only time and memory mean anything on it."""
+    header, *rows = table.read_text().splitlines()
+    for copy, path in product(range(10), list(table.parent.glob("P*.npy"))):
+        path.with_name(f"{copy}{path.name}").hardlink_to(path)
+    larger = table.with_name("larger.csv")
+    larger.write_text("\n".join([header, *(row.replace("P", f"{copy}P") for copy in range(10) for row in rows)]))
+    return larger
 
-    print_table("Training", ["Cores", "RF, MB", "Method", "Time, s", "Processor time, s", "Peak memory, MB"], rows())
+
+def main(device):
+    with tempfile.TemporaryDirectory() as folder:
+        table = simulate_cohort(folder)
+        rf_mb = sum(path.stat().st_size for path in Path(folder).glob("*.npy")) / 2**20
+        cases = product([(1, table), (10, ten_times(table))], METHODS)
+        rows = (
+            (1323 * times, f"{times * rf_mb:.0f}", method, *train(cores, method)) for (times, cores), method in cases
+        )
+        print_table("Training", ["Cores", "RF, MB", "Method", "Time, s", "Processor time, s", "Peak memory, MB"], rows)

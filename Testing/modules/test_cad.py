@@ -269,6 +269,7 @@ def test_a_file_asks_for_its_probe_plays_steps_and_reports(panel, tmp_path):
     assert panel.ui.freezeButton.checked
     with choosing_file(tmp_path / "report.html"):
         panel.ui.reportButton.click()
+    scenes.finish(panel)
     assert "trained on a phantom" in (tmp_path / "report.html").read_text()
 
     (tmp_path / "rf.npy").write_bytes((tmp_path / "rf.npy").read_bytes()[:5000])

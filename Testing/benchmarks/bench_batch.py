@@ -10,7 +10,7 @@ from pathlib import Path
 from Testing.benchmarks.measure import print_table, timed
 from usdx_logic.phantoms import echo_exam, trus_exam
 
-COUNTS = (20, 200)
+RUNS = [(2, 20), (2, 200), (1, 50)]  # cases at a time, and in all
 
 
 def main(device):
@@ -20,7 +20,7 @@ def main(device):
         print_table("A cohort of 3D phantoms", header, rows)
 
 
-def measure(job, folder, device, at_a_time=(1, 2)):
+def measure(job, folder, device, runs=RUNS):
     from usdx_logic import read_image, write_image
     from usdx_logic.cardiac import segment_lv
     from usdx_logic.prostate import segment_prostate
@@ -35,14 +35,13 @@ def measure(job, folder, device, at_a_time=(1, 2)):
         return segment_lv(read, device=device) if job == "lv" else segment_prostate(*read, device=device)
 
     library_s = timed(library, repeats=9)[0]
-    for jobs in at_a_time:
-        for count in COUNTS:
-            cases = "".join(f"{number},{'|'.join(path.name for path in paths)}\n" for number in range(count))
-            (folder / "cases.csv").write_text("case,image\n" + cases)
-            output = folder / f"{job}-{jobs}-{count}"
-            took_s, peak_mb = _run("batch", folder / "cases.csv", "-o", output, "--job", job, "--jobs", jobs)
-            case_s = took_s / count
-            yield job, jobs, count, round(1000 * case_s), round(1000 * library_s), f"{case_s / library_s:.2f}", peak_mb
+    for jobs, count in runs:
+        cases = "".join(f"{number},{'|'.join(path.name for path in paths)}\n" for number in range(count))
+        (folder / "cases.csv").write_text("case,image\n" + cases)
+        output = folder / f"{job}-{jobs}-{count}"
+        took_s, peak_mb = _run("batch", folder / "cases.csv", "-o", output, "--job", job, "--jobs", jobs)
+        case_s = took_s / count
+        yield job, jobs, count, round(1000 * case_s), round(1000 * library_s), f"{case_s / library_s:.2f}", peak_mb
 
 
 def _run(*arguments):

@@ -98,6 +98,15 @@ def test_the_ventricles_panel_opens_two_phases_of_dicom_at_their_regions_scale(p
     assert panel.parameters.secondPhase is None and panel.ui.resultLabel.text == ""
 
 
+def test_both_images_of_a_split_screen_are_offered_each_at_its_own_scale(panel, click_open, tmp_path, monkeypatch):
+    notices = []
+    monkeypatch.setattr(slicer.util, "infoDisplay", notices.append)
+    regions = [files.region((0, 0, 39, 39), (0.5, 0.5)), files.region((40, 0, 69, 39), (0.25, 0.25))]
+    click_open(panel, files.dicom(tmp_path / "IM1", files.speckle(1, 40, 70), SequenceOfUltrasoundRegions=regions))
+    assert panel.parameters.volume.GetSpacing()[0] == 0.5 and panel.parameters.secondPhase is None
+    assert slicer.util.getNode("IM1, region 1").GetSpacing()[0] == 0.25 and "IM1, region 1" in notices[0]
+
+
 def test_a_screenshot_opens_and_the_panel_asks_for_its_scale(prostate_panel, click_open, tmp_path):
     panel, path = prostate_panel, screenshot(tmp_path / "screen.jpg", gland().image, gland().mask)
     click_open(panel, path)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,8 +93,10 @@ def test_ctrl_c_keeps_the_finished_cases_and_a_bug_fails_only_its_own(table, mon
     assert main(["batch", str(table), "-o", str(table.parent / "out"), "--jobs", "1"]) == 130
     finished = table.parent / "out/gland/measurements.json"
     saved_ns = finished.stat().st_mtime_ns
+    (litter := table.parent / "out/.usdx1234/new").mkdir(parents=True)  # as a killed worker leaves it
     monkeypatch.setattr(lv, "find", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in batch(table)["scans/ed"]["error"] and finished.stat().st_mtime_ns == saved_ns
+    assert not litter.parent.exists()
 
 
 def test_a_case_whose_process_dies_does_not_stop_the_rest(tmp_path):
@@ -111,6 +114,13 @@ def test_a_dask_cluster_runs_the_cases_and_gives_the_same_table(table, cluster):
     shutil.rmtree(table.parent / "out")
     assert batch(table, "--scheduler", cluster.scheduler_address) == alone
     assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 4
+
+
+def test_the_table_in_the_manual_can_be_run(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/cohorts.md").read_text(encoding="utf-8")
+    (tmp_path / "t.csv").write_text(page.split("```")[3])
+    first, second, third = (case.options for case in read_cases(tmp_path / "t.csv", None))
+    assert (len(first.images), len(second.images), third.psa, third.spacing) == (2, 1, 6.2, [0.2, 0.2])
 
 
 def test_columns_become_the_commands_options(tmp_path):

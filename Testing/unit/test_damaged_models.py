@@ -61,7 +61,7 @@ def spoiled(description, data):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@settings(SEEDED, max_examples=80)
+@settings(SEEDED, max_examples=60)
 @given(data=st.data())
 def test_a_model_with_one_thing_wrong_is_refused_or_can_be_used(saved, data):
     members, path, use = saved

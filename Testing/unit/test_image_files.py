@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -156,6 +158,13 @@ def test_several_labels_are_never_merged_into_one_mask(tmp_path):
         read_mask(path)
     with pytest.raises(UsdxError, match="not a mask"):
         read_mask(files.nifti(tmp_path / "grey.nii", VOLUME, SPACING))
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/files.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python\n")[1].split("```")[0], names := {})
+    assert has_scale(names["image"]) and not has_scale(names["frames"][0])
 
 
 def test_real_trus_with_a_false_sform_lies_on_its_mask(data):

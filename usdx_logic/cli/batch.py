@@ -32,8 +32,8 @@ def run(options: argparse.Namespace) -> None:
     from usdx_logic.cli.batch_table import read_cases
     from usdx_logic.cli.findings import REPORT
     from usdx_logic.io.cohorts import RESULTS, write_results
-    from usdx_logic.io.results import result_folder
-    from usdx_logic.report.cohort import count_by_status, write_cohort_page
+    from usdx_logic.io.results import remove_drafts, result_folder
+    from usdx_logic.report.cohort import count_by_status, status_figures, write_cohort_page
 
     output = options.output.absolute()
     if (output / RESULTS).resolve() == options.cases.resolve():
@@ -52,6 +52,7 @@ def run(options: argparse.Namespace) -> None:
             for outcome in batch.run(waiting, min(jobs, max(len(waiting), 2))):
                 outcomes[outcome.name] = outcome
                 progress.update(len(outcomes) / len(cases), f"{len(outcomes)} of {len(cases)} cases")
+        remove_drafts(output)
 
     in_order = [outcomes[case.name] for case in cases]
     counts = count_by_status(in_order)
@@ -63,8 +64,7 @@ def run(options: argparse.Namespace) -> None:
     for outcome in in_order:
         if outcome.fault:
             print(f"Failed: {outcome.name}: {outcome.fault}", file=sys.stderr)
-    figures = [(status.capitalize(), str(count)) for status, count in counts.items()]
-    figures += [("Kept from before", str(kept))] * (kept > 0)
+    figures = status_figures(in_order) + [("Kept from before", str(kept))] * (kept > 0)
     if carried := ", ".join(dict.fromkeys(column for case in cases for column in case.carried)):
         figures.append(("Columns only copied", carried))
     print_result([*figures, ("Table", str(options.output / RESULTS)), ("Report", str(options.output / REPORT))])

@@ -18,7 +18,7 @@ else:
     from pydicom.pixel_data_handlers.util import apply_color_lut  # type: ignore[no-redef]
 
 _PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
-_BEYOND_PILLOW = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless)
+_BEYOND_PILLOW = ("1.2.840.10008.1.2.4.57", uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless)
 
 
 def grey_planes(dataset: pydicom.Dataset, path: Path, count: int) -> np.ndarray:

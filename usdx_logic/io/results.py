@@ -1,6 +1,7 @@
 """A job's output folder, which changes all at once or not at all."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from usdx_logic.errors import UsdxError
 
 MEASUREMENTS = "measurements.json"
 MEASUREMENTS_FORMAT = 1
+_DRAFTS = ".usdx"
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def result_folder(folder: Path, measurements: dict[str, Any]) -> Iterator[Path]:
         raise UsdxError(f"Cannot write into {folder}: it is a file.")
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.is_dir())
     try:
-        with tempfile.TemporaryDirectory(prefix=".usdx", dir=nearest) as name:
+        with tempfile.TemporaryDirectory(prefix=_DRAFTS, dir=nearest) as name:
             drafts = Path(name, "new")
             drafts.mkdir()
             yield drafts
@@ -35,6 +37,12 @@ def result_folder(folder: Path, measurements: dict[str, Any]) -> Iterator[Path]:
             _exchange(folder, drafts, files, Path(name, "earlier"))
     except OSError as error:
         raise UsdxError(f"Cannot write into {folder}: {error.strerror}.") from error
+
+
+def remove_drafts(folder: Path) -> None:
+    """What killed processes left in the folder and its subfolders. No job may still be writing there."""
+    for drafts in *folder.glob(f"{_DRAFTS}*/new"), *folder.glob(f"*/{_DRAFTS}*/new"):
+        shutil.rmtree(drafts.parent, ignore_errors=True)
 
 
 def read_measurements(folder: Path) -> dict[str, Any] | None:

@@ -8,6 +8,7 @@ from typing import Any
 from usdx_logic.io.cohorts import THUMBNAIL, Outcome, case_folder
 from usdx_logic.report.page import Section, Table, write_report
 
+_STATUS_TITLES = {"ok": "No warning", "doubtful": "Doubtful", "failed": "Failed"}
 _HEADLINES = {
     "edv_ml": "EDV {:.0f} mL",
     "esv_ml": "ESV {:.0f} mL",
@@ -19,15 +20,18 @@ _HEADLINES = {
 
 
 def count_by_status(outcomes: Sequence[Outcome]) -> dict[str, int]:
-    return {status: sum(each.status == status for each in outcomes) for status in ("ok", "doubtful", "failed")}
+    return {status: sum(each.status == status for each in outcomes) for status in _STATUS_TITLES}
+
+
+def status_figures(outcomes: Sequence[Outcome]) -> list[tuple[str, str]]:
+    return [(_STATUS_TITLES[status], str(count)) for status, count in count_by_status(outcomes).items()]
 
 
 def write_cohort_page(path: Path, outcomes: Sequence[Outcome], cohort_folder: Path) -> None:
-    figures = [(status.capitalize(), str(count)) for status, count in count_by_status(outcomes).items()]
     failures = [(outcome.name, outcome.fault) for outcome in outcomes if outcome.fault]
     section = Section(
         "Cohort",
-        [("Cases", str(len(outcomes))), *figures],
+        [("Cases", str(len(outcomes))), *status_figures(outcomes)],
         tables=[Table("Failed", ("Case", "Cause"), failures)] if failures else [],
         notes=["Doubtful cases come first. A case with no warning can still be wrong: look at its outline."],
     )

@@ -93,7 +93,7 @@ def _shown(value: float | None) -> str:
 
 
 def _scatter(x: np.ndarray, y: np.ndarray, x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(5, 3.8)).add_axes((0.15, 0.14, 0.82, 0.83), xlabel=x_label, ylabel=y_label)
+    axes = Figure(figsize=(5, 3.8)).add_axes((0.18, 0.14, 0.79, 0.83), xlabel=x_label, ylabel=y_label)
     axes.scatter(x, y, s=18, color=_POINT_COLOUR, alpha=0.7, linewidths=0)
     axes.spines[["top", "right"]].set_visible(False)
     return axes

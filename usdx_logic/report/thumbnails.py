@@ -25,7 +25,7 @@ def thumbnail_jpeg(
 
 
 def _tile(image: Image, mask: np.ndarray, colour: np.ndarray, across_ijk: int | None) -> np.ndarray:
-    spacing_mm, seen_along_k = image.spacing_mm[::-1], mask.any(axis=0)
+    spacing_mm, seen_along_k = image.spacing_mm[::-1], np.asarray(mask.any(axis=0))
     filled = [
         np.flatnonzero(each) for each in (mask.any(axis=(1, 2)), seen_along_k.any(axis=1), seen_along_k.any(axis=0))
     ]

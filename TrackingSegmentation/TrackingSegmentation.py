@@ -92,7 +92,7 @@ class TrackingSegmentationLogic(ScriptedLoadableModuleLogic):
 
     def writeReport(self, volumeNode: slicer.vtkMRMLScalarVolumeNode, path: str | os.PathLike[str]) -> None:
         """One self-contained HTML page."""
-        measuring.writeReport(volumeNode, path)
+        measuring.glandReportJob(volumeNode, path).run()
 
     def train(
         self,

@@ -32,7 +32,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._controls: dict[str, Control] = {}
         self._isRefreshing = False
         self.runner = JobRunner(self._onProgress, self._onEnd)
-        self._status = ""
+        self._status = self._success = ""
         ScriptedLoadableModuleWidget.__init__(self, parent)
 
     # What a module supplies
@@ -141,7 +141,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     # Jobs
 
-    def start(self, createJob: Callable[[], Job], status: str = "") -> None:
+    def start(self, createJob: Callable[[], Job], status: str = "", success: str = "") -> None:
+        self._success = success
         disableBecause(_("The job is being prepared."), self.ui.applyButton)  # Events go on while packages install.
         try:
             self.runner.start(createJob())
@@ -151,19 +152,24 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.ui.progressBar.value = 0
         self.setStatus(status or _("Starting. The first run compiles the solver, which can take a minute."))
 
+    def saveReport(self, fileName: str, createJob: Callable[[str], Job]) -> None:
+        if path := qt.QFileDialog.getSaveFileName(self.parent, _("Report"), fileName, _("Pages (*.html)")):
+            saved = _("The report is saved as {path}.").format(path=path)
+            self.start(lambda: createJob(path), _("Writing the report..."), saved)
+
     @property
     def busyReason(self) -> str:
         """For disableBecause."""
         return _("Wait for the job that is running, or cancel it.") if self.runner.isBusy else ""
 
-    def attempt(self, action: Callable[[], object], success: str = "") -> None:
+    def attempt(self, action: Callable[[], object]) -> None:
         """For work that is too short to be a job. A UsdxError shows in the panel."""
         try:
             action()
         except UsdxError as error:
             self.setStatus(str(error))
         else:
-            self.setStatus(success or self._status)
+            self.refresh()
 
     def setStatus(self, text: str) -> None:
         self._status = text
@@ -184,7 +190,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _onEnd(self, error: Exception | None) -> None:
         match error:
             case None:
-                self.setStatus("")
+                self.setStatus(self._success)
             case Cancelled():
                 self.setStatus(_("Cancelled."))
             case ScaleError():

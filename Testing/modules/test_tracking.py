@@ -184,6 +184,7 @@ def test_bad_input_changes_nothing(tmp_path):
 def test_the_report_is_saved(applied, answers, tmp_path):
     answers.append(tmp_path / "report.html")
     applied.ui.reportButton.click()
+    scenes.finish(applied)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert f"{numbers(applied)['Volume']:.1f} mL" in page
     assert page.count("data:image/png") == 6

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import slicer
@@ -14,19 +13,20 @@ from slicer.i18n import tr as _
 from TrackingSegmentationLib import plots
 from usdx_logic import UsdxError
 from usdx_logic.prostate.measurements import MEASURES, measure_gland
-from usdx_logic.whole_file import whole_file
+from usdx_slicer.jobs import Job
 from usdx_slicer.outputs import findLatestOutput
 from usdx_slicer.packages import requirePackages, requireSolver
+from usdx_slicer.reports import PAGE_PACKAGE, PLOT_PACKAGE, reportJob
 from usdx_slicer.segmentations import ownSegmentAsImage, readSegment, wasEdited
 from usdx_slicer.tables import Measurement, Summary, findTable, writeTable
 from usdx_slicer.volumes import VolumeInput
 
 if TYPE_CHECKING:
     from usdx_logic.prostate import GlandMeasurements
+    from usdx_logic.report.page import Section
 
 SEGMENTATION_ROLE = "TrackingSegmentation.Gland"
 TABLE_ROLE = "TrackingSegmentation.GlandTable"
-REPORT_PACKAGES = ("jinja2>=3.1", "matplotlib>=3.9")
 _EXAM = "USDx.Exam"
 
 
@@ -82,24 +82,21 @@ def measureAgain(volumeNode: slicer.vtkMRMLScalarVolumeNode, psaNgMl: float | No
     return measured
 
 
-def writeReport(volumeNode: slicer.vtkMRMLScalarVolumeNode, path: str | os.PathLike[str]) -> None:
+def glandReportJob(volumeNode: slicer.vtkMRMLScalarVolumeNode, path: str | os.PathLike[str]) -> Job[None]:
     requireSolver("cpu")
-    requirePackages(REPORT_PACKAGES)
-    from usdx_logic.report.gland import gland_section
-    from usdx_logic.report.page import write_report
-
+    requirePackages([PAGE_PACKAGE, PLOT_PACKAGE])
     measured = measureAgain(volumeNode, None)
     segmentation, volume = _requireSegmentation(volumeNode), VolumeInput.read(volumeNode)
-    section = gland_section(
-        volume.image,
-        readSegment(segmentation, SEGMENTATION_ROLE, volume),
-        measured,
-        examOf(segmentation).axesIjk,
-        plots.readDistributions(volumeNode),
-        Summary.of(findTable(TABLE_ROLE, [volumeNode])).warnings,
-    )
-    with whole_file(Path(path)) as draft:
-        write_report(draft, [section])
+    mask, axesIjk = readSegment(segmentation, SEGMENTATION_ROLE, volume), examOf(segmentation).axesIjk
+    distributions = plots.readDistributions(volumeNode)
+    warnings = Summary.of(findTable(TABLE_ROLE, [volumeNode])).warnings
+
+    def describe() -> Section:
+        from usdx_logic.report.gland import gland_section
+
+        return gland_section(volume.image, mask, measured, axesIjk, distributions, warnings)
+
+    return reportJob(describe, path)
 
 
 def _requireSegmentation(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLSegmentationNode:

@@ -72,7 +72,9 @@ class GlandPanel(SegmentingPanel):
         self.ui.clearModelButton.visible = bool(chosen.modelPath)
         fixed = _("Untick As printed to set it.") if chosen.asPrinted else ""
         disableBecause(fixed, self.ui.photometricWeightBox, self.ui.edgeWeightBox, self.ui.priorWeightBox)
-        disableBecause(self.busyReason, self.ui.trainFromSceneButton, self.ui.trainFromFoldersButton)
+        disableBecause(
+            self.busyReason, self.ui.trainFromSceneButton, self.ui.trainFromFoldersButton, self.ui.reportButton
+        )
         self._updateResultControls()
 
     def _updateResultControls(self) -> None:
@@ -167,9 +169,7 @@ class GlandPanel(SegmentingPanel):
             showChart(chart)
 
     def onSaveReport(self, *_checked: object) -> None:
-        if path := qt.QFileDialog.getSaveFileName(self.parent, _("Report"), "prostate.html", _("Pages (*.html)")):
-            saved = _("The report is saved as {path}.").format(path=path)
-            self.attempt(lambda: self.logic.writeReport(self.parameters.volume, path), saved)
+        self.saveReport("prostate.html", lambda path: measuring.glandReportJob(self.parameters.volume, path))
 
     # Training
 

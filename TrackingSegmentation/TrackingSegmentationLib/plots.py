@@ -54,7 +54,7 @@ def readDistributions(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> list[Distri
     from usdx_logic.prostate.flows import Distribution
 
     return [
-        Distribution(name, *(slicer.util.arrayFromTableColumn(table, column) for column in _COLUMNS))
+        Distribution(name, *(slicer.util.arrayFromTableColumn(table, column).copy() for column in _COLUMNS))
         for name in DISTRIBUTION_TITLES
         if (table := findOutput(_role(name, "Table"), volumeNode))
     ]

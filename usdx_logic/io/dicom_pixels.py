@@ -51,7 +51,9 @@ def _samples(dataset: pydicom.Dataset, path: Path, shape: tuple[int, int, int, i
         return np.memmap(path, np.uint8, "r", element.value_tell, shape)
     if syntax in uid.MPEGTransferSyntaxes:
         raise Unreadable("it holds MPEG video. Export it uncompressed or as JPEG")
-    if syntax in _BEYOND_PILLOW:
+    # pydicom 2 decodes RGB JPEG in a way that Pillow 11 no longer allows.
+    is_rgb_jpeg = syntax in uid.JPEGTransferSyntaxes and dataset.get("PhotometricInterpretation") == "RGB"
+    if syntax in _BEYOND_PILLOW or (is_rgb_jpeg and not _PYDICOM_3):
         return itk_array(path, "GDCMImageIO").reshape(*shape[:3], -1)
     dataset.NumberOfFrames = shape[0]
     if _PYDICOM_3:

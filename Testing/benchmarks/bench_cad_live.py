@@ -3,7 +3,6 @@
 import resource
 import socket
 import threading
-import time
 from contextlib import suppress
 from itertools import cycle, islice
 
@@ -16,7 +15,7 @@ from usdx_logic.rf import TissueMapper, TissueModel
 from usdx_logic.rf.live import LiveMap
 
 STREAMED_FRAMES = 20_000
-STREAMED_SAMPLES = 1200  # of the 2792, to keep the run near a minute
+STREAMED_SAMPLES = 300  # of the 2792, to keep the run short
 
 
 def main(device):
@@ -31,17 +30,20 @@ def through_a_socket(frames, model, device):
     messages, live = [frame_message(frame, PROBE) for frame in frames], LiveMap(PROBE, model, device=device)
     server = socket.create_server((LOOPBACK, 0))
 
+    taken = threading.Semaphore(0)
+
     def send():
         with suppress(ConnectionError), server, server.accept()[0] as client:
-            for message in islice(cycle(messages), 100 * STREAMED_FRAMES):
-                client.sendall(message)
-                time.sleep(0.003)
+            for message in islice(cycle(messages), 10 * STREAMED_FRAMES):
+                client.sendall(2 * message)  # two for each that is mapped
+                taken.acquire()
 
     threading.Thread(target=send, daemon=True).start()
 
     def rows(receiver):
         while live.frames < STREAMED_FRAMES:
             frame = receiver.take(10)
+            taken.release()
             live.map(frame.stored, arrived_s=frame.arrived_s)
             if live.frames in (200, 2000, 10_000, STREAMED_FRAMES):
                 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

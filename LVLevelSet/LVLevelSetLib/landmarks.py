@@ -95,8 +95,10 @@ def steeringPoints(node: slicer.vtkMRMLMarkupsFiducialNode | None) -> Points:
     return currentPoints(node) if _arePinned(node) else Points(wall=currentPoints(node).wall)
 
 
-def writePoints(node: slicer.vtkMRMLMarkupsFiducialNode, found: Points, given: Points) -> None:
+def writePoints(node: slicer.vtkMRMLMarkupsFiducialNode, found: Points, given: Points, *, afresh: bool) -> None:
     """given steered the outline, and found came with it. Points that were moved meanwhile stay, for the next run."""
+    if afresh:
+        node.RemoveAllControlPoints()
     wasPinned = not given.withoutWall.isEmpty
     with slicer.util.NodeModify(node):
         if not wasPinned and (currentPoints(node).withoutWall.isEmpty or not _arePinned(node)):

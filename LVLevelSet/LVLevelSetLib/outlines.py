@@ -90,9 +90,7 @@ class Snapshot:
             if mayOverwrite(segmentations[frame], expendable):
                 fillSegment(segmentations[frame], outline.patch, volume, kind)
             found.remember(segmentations[frame], _FOUND)
-            if self.resetsPoints:
-                pointLists[frame].RemoveAllControlPoints()
-            writePoints(pointLists[frame], found, given)
+            writePoints(pointLists[frame], found, given, afresh=self.resetsPoints)
             self.clip.announceChange()  # At once, or a proxy could write the old frame back before the next step.
             with suppress(UsdxError):
                 _measure(segmentations[frame], volume)  # Remembered, so that the table takes no time.

@@ -92,7 +92,8 @@ def test_every_string_on_the_panel_can_be_found_by_the_translation_tools(panel):
     catalogue = {argument.value for argument in arguments}
     catalogue |= {string.text for string in form.iterfind(".//property/string") if not string.get("notr")}
 
-    texts = [widget.text for widget in widgets(panel, "QLabel|QPushButton|QCheckBox|ctkCollapsibleButton")]
+    texts = [widget.text for widget in widgets(panel, "QPushButton|QCheckBox|ctkCollapsibleButton")]
+    texts += [panel.ui.statusLabel.text, *(text.text for text in form.iterfind(".//property[@name='text']/string"))]
     texts += [box.itemText(row) for box in widgets(panel, "QComboBox") for row in range(box.count)]
     texts += [line for widget in widgets(panel) for line in widget.toolTip.splitlines()]
     assert {re.sub(r", \d+°$", "", text) for text in texts if text} - catalogue == set()

@@ -36,7 +36,7 @@ class Lattice:
             raise UsdxError("The image has more than 2 billion voxels; crop it first.")
         strides = np.cumprod([1, *sizes[:2]]) * extended
         per_mm = extended / np.asarray(spacing_mm)
-        fields = [*sizes, *strides, Vector(*spacing_mm), Vector(*per_mm), per_mm[extended].min()]
+        fields: list = [*sizes, *strides, Vector(*spacing_mm), Vector(*per_mm), per_mm[extended].min()]
         return Lattice(*fields)
 
     @property

@@ -1,4 +1,4 @@
-"""Resampling and smoothing of float32 (k, j, i) arrays on a device. NaN means unknown, and so does all beyond the edge."""
+"""Resampling and smoothing of float32 (k, j, i) arrays on a device. NaN is unknown, as is all beyond the edge."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def _resample_row(row: int, source: Volume, to_source: Affine, target: Volume) -
 
 
 def smooth(device: Device, array: Array, sigma_voxels: float | Sequence[float], *, fill: bool = False) -> Array:
-    """A Gaussian mean of the known voxels; sigma may differ along I, J and K. With fill, it reaches into the unknown."""
+    """A Gaussian mean of the known voxels; sigma may differ along I, J and K. With fill, it fills the unknown."""
     totals, weights, spare, result = (device.xp.empty(array.shape, np.float32) for _ in range(4))
     launches = [Launch(_split_known, array.size, array, totals, weights)]
     for axis, sigma in enumerate(np.broadcast_to(sigma_voxels, 3)):

@@ -59,13 +59,15 @@ def ventricleJob(
             main.images,
             two_chamber=others[0].images if others else None,
             landmarks=main.landmarks,
-            two_chamber_landmarks=others[0].landmarks if others else None,
             device=device,
             progress=progress,
             **options.keywords(timesS),
         )
         views: list[Any] = [result, result.two_chamber][: len(clips)]
         outlines = [dict(enumerate(map(Outline.of, view.masks, view.landmarks))) for view in views]
+        for other in others:  # Replayed as corrections, so that Apply keeps the second view as the user left it.
+            for frame in other.landmarks:
+                outlines[1].update(other.corrected(views[1].memory, frame, device, progress.part(1, 1)))
         return _Traced(outlines, [view.memory for view in views], result.warnings, result.device)
 
     def commit(traced: _Traced) -> Steps[VentricleOutput]:

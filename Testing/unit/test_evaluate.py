@@ -74,7 +74,8 @@ def test_masks_meet_in_space_whichever_is_cropped_and_an_empty_result_counts(tmp
     def column(name):
         return [float(row[name]) if row[name] else None for row in table]
 
-    assert column("dice") == pytest.approx([0.9, 0.5, 0]) and column("hd95_mm") == pytest.approx([2, 19.3, None], abs=0.7)
+    assert column("dice") == pytest.approx([0.9, 0.5, 0])
+    assert column("hd95_mm") == pytest.approx([2, 19.3, None], abs=0.7)
     assert column("volume_ml") == pytest.approx([8, 4, 0]) and column("reference_volume_ml") == pytest.approx(
         [8, 12, 2]
     )

@@ -211,6 +211,6 @@ def test_doctor_names_the_packages_the_device_and_the_reason(without_cupy, monke
     monkeypatch.setitem(doctor._PACKAGES, "absent", ("reports", "cli"))
     assert main(["doctor"]) == 0
     lines = dict(line.split(None, 1) for line in capsys.readouterr().out.splitlines() if line)
-    assert lines["numpy"] == np.__version__ and 'pip install "usdx[cli]"' in lines["absent"]
+    assert lines["numpy"] == np.__version__ and 'pip install ".[cli]"' in lines["absent"]
     assert lines["Device"].startswith("CPU") and "CuPy is not installed" in lines["Device"]
     assert main(["doctor", "--device", "cuda"]) == 2

@@ -35,7 +35,6 @@ def segment_lv(
     times_s: Sequence[float] | None = None,
     two_chamber: Sequence[Image] | None = None,
     landmarks: Mapping[int, Landmarks] | None = None,
-    two_chamber_landmarks: Mapping[int, Landmarks] | None = None,
     body_surface_m2: float | None = None,
     ed_frame: int | None = None,
     es_frame: int | None = None,
@@ -45,16 +44,16 @@ def segment_lv(
     """Outline the cavity in one frame, in two phases in either order, or in a loop; in 2D or 3D.
 
     times_s: when each frame was taken; by default what read_frames found. Rates and cardiac output need them.
-    two_chamber: the frames of a second 2D view, for biplane volumes.
-    landmarks, two_chamber_landmarks: the user's points, by the number of the frame that they are in.
+    two_chamber: the frames of a second 2D view, for biplane volumes. correct_lv places points in it.
+    landmarks: the user's points, by the number of the frame that they are in.
     ed_frame, es_frame: override the fullest and the emptiest frame.
     """
-    progress, landmarks, other_landmarks = progress or Progress(), landmarks or {}, two_chamber_landmarks or {}
+    progress, landmarks = progress or Progress(), landmarks or {}
     times_s = getattr(frames, "times_s", None) if times_s is None else times_s
     _require_one_view(frames, landmarks)
     require_sensible(len(frames), times_s, body_surface_m2, ed_frame, es_frame)
     if two_chamber:
-        _require_one_view(two_chamber, other_landmarks)
+        _require_one_view(two_chamber, {})
         if 3 in (frames[0].dimensions, two_chamber[0].dimensions):
             raise UsdxError("A two-chamber view goes with a 2D four-chamber view. A volume needs no second view.")
 
@@ -63,7 +62,7 @@ def segment_lv(
     first, second = trace_view(device, frames, landmarks, times_s, progress.part(0, share)), None
     if two_chamber:
         other_times_s = getattr(two_chamber, "times_s", None)
-        second = trace_view(device, two_chamber, other_landmarks, other_times_s, progress.part(share, 1))
+        second = trace_view(device, two_chamber, {}, other_times_s, progress.part(share, 1))
     indices = cardiac_indices(
         first.cavities,
         two_chamber=second.cavities if second else None,

@@ -24,7 +24,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise UsdxError('--scheduler needs Dask: pip install "usdx[dask]".') from error
+        raise UsdxError('--scheduler needs Dask: in the USDx folder, pip install ".[dask]".') from error
     try:
         client = Client(address, timeout=_PATIENCE_S)
     except (OSError, ValueError) as error:

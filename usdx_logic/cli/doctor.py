@@ -41,10 +41,10 @@ def run(options: argparse.Namespace) -> None:
     installed = {each.name.lower(): each.version for each in metadata.distributions() if each.name}
     lines = [("USDx", __version__), ("Python", f"{platform.python_version()} on {platform.platform(terse=True)}")]
     for name, (use, extra) in _PACKAGES.items():
-        remedy = f'pip install "usdx[{extra}]"' if extra else f"pip install {name}"
+        remedy = f'in the USDx folder, pip install ".[{extra}]"' if extra else f"pip install {name}"
         lines.append((name, installed.get(name.lower(), f"not installed; for {use}, {remedy}")))
     cupy = ", ".join(f"{name} {version}" for name, version in installed.items() if name.startswith("cupy"))
-    lines.append(("CuPy", cupy or 'not installed; for an NVIDIA GPU, pip install "usdx[cuda12]" or "usdx[cuda13]"'))
+    lines.append(("CuPy", cupy or 'not installed; for an NVIDIA GPU, pip install ".[cuda12]" or ".[cuda13]"'))
     print_result(lines)  # first, since the trial below may be what fails
     print()
     print_result(_device(options.device))

@@ -148,10 +148,10 @@ USE_HELPER = """
 """
 
 
-def test_changing_a_helper_in_another_file_recompiles_and_threads_share_any_threading_layer(tmp_path):
+def test_changing_a_helper_in_another_file_recompiles_and_threads_share_the_crew(tmp_path):
     for answer in ("1.0", "2.0"):
         (tmp_path / "helper.py").write_text(f"def answer():\n    return {answer}\n")
-        assert run_script(tmp_path, USE_HELPER, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS="2") == answer
+        assert run_script(tmp_path, USE_HELPER) == answer
 
 
 def test_a_cache_folder_that_cannot_be_made_is_no_obstacle(tmp_path):
@@ -170,12 +170,51 @@ def test_the_numerics_import_without_the_libraries_that_read_files(tmp_path):
     assert run_script(tmp_path, script) == "imported"
 
 
-def test_a_first_compile_is_announced_and_a_cached_one_is_not(tmp_path):
+FIRST_RUN = """
+    import sys
+    from usdx_logic import Progress
+    from usdx_logic.compute import choose_device
+    from usdx_logic.compute.choice import trial_fault
+    stages = set()
+    Progress(on_update=lambda done, stage: stages.add(stage)).update(0.5, "Working")
+    print(trial_fault(choose_device("cpu")) or "right", sorted(stages), "numba" in sys.modules)
+"""
+
+
+def test_a_compile_is_announced_and_only_a_compile_needs_numba_and_damaged_code_is_never_run(tmp_path):
+    compiled, loaded = "right ['Compiling, on the first run only', 'Working'] True", "right ['Working'] False"
+    assert run_script(tmp_path, FIRST_RUN, USDX_CACHE=str(tmp_path)) == compiled
+    assert run_script(tmp_path, FIRST_RUN, USDX_CACHE=str(tmp_path)) == loaded
+    for path in tmp_path.glob("*.o.z"):
+        path.write_bytes(path.read_bytes()[:-20] + bytes(20))
+    assert run_script(tmp_path, FIRST_RUN, USDX_CACHE=str(tmp_path)) == compiled
+
+
+def add_neighbour(index, source, target, size):
+    target[index] = (source[index] + source[(index + size // 2 + 1) % size]) % 1009
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_each_launch_waits_for_every_lane_of_the_one_before(threads):
+    one, other, expected = np.arange(101, dtype=np.int32), np.zeros(101, np.int32), np.arange(101)
+    replay = Cpu(threads).record([Launch(add_neighbour, 101, a, b, 101) for a, b in ((one, other), (other, one))])
+    for repeats in (0, 1, 2, 200):
+        replay(repeats)
+        for _ in range(2 * repeats):
+            expected = (expected + np.roll(expected, -51)) % 1009
+        assert np.array_equal(one, expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+def test_a_forked_process_works_on_without_its_helper_threads(tmp_path):
     script = """
-        from usdx_logic import Progress
-        from usdx_logic.compute.cache import import_source
-        Progress(on_update=lambda done, stage: print(done, stage)).update(0.5, "Working")
-        import_source("answer = 3")
+        import os
+        from usdx_logic.compute.choice import trial_fault
+        from usdx_logic.compute.cpu import Cpu
+        trial_fault(Cpu(2))
+        if os.fork():
+            os.wait()
+        else:
+            print(trial_fault(Cpu(2)) or "right")
     """
-    first, second = (run_script(tmp_path, script, USDX_CACHE=str(tmp_path)) for _ in range(2))
-    assert (first, second) == ("0.5 Working\n0.5 Compiling, on the first run only", "0.5 Working")
+    assert run_script(tmp_path, script) == "right"

@@ -151,7 +151,7 @@ def test_only_the_outermost_job_starts_again_and_other_faults_pass(full_gpu):
 
 _SIDE_BY_SIDE = """
 from concurrent.futures import ThreadPoolExecutor
-import numba, numpy as np
+import numpy as np
 from Testing.small_exams import gland, heart
 from usdx_logic.cardiac import segment_lv
 from usdx_logic.phantoms.rf import PROBE
@@ -167,15 +167,14 @@ jobs = [
 ]
 with ThreadPoolExecutor(4) as threads:
     together = list(threads.map(lambda job: job(), jobs * 3))
-assert numba.threading_layer() == "workqueue"
 alone = [job() for job in jobs]
 assert all(map(np.array_equal, together, alone * 3))
 """
 
 
 def test_jobs_beside_each_other_and_the_live_map_neither_abort_nor_differ():
-    """In its own process, on the one threading layer of numba's that aborts if two threads enter it."""
-    environment = os.environ | {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "2"}
+    """In its own process, so that an abort fails this test alone."""
+    environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
     command = [sys.executable, "-c", _SIDE_BY_SIDE]
     done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

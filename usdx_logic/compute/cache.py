@@ -1,4 +1,4 @@
-"""Generated source as importable files, which both compilers need in order to read it and to cache machine code."""
+"""Generated source, which both compilers need to read from a file, and the machine code that is made from it."""
 
 import hashlib
 import importlib.util
@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from usdx_logic.progress import announce
+COMPILING = "Compiling, on the first run only"
 
 
 @cache
@@ -23,17 +23,23 @@ def cache_folder() -> Path:
     return folder
 
 
+def cached_path(origin: str, suffix: str) -> Path:
+    """A file is named after all that it is made from, so it is never stale."""
+    return cache_folder() / f"usdx_kernel_{hashlib.sha256(origin.encode()).hexdigest()[:24]}{suffix}"
+
+
+def store(path: Path, content: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(content)
+    Path(draft.name).replace(path)
+
+
 def import_source(source: str) -> ModuleType:
-    """The file is named after its content, so cached machine code is never stale."""
-    name = f"usdx_kernel_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
-    path = cache_folder() / f"{name}.py"
+    path = cached_path(source, ".py")
     if not path.exists():
-        announce("Compiling, on the first run only")
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(source.encode())
-        Path(draft.name).replace(path)
-    spec = importlib.util.spec_from_file_location(name, path)
+        store(path, source.encode())
+    spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

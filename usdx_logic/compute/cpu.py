@@ -1,26 +1,19 @@
-"""Kernels on the CPU, compiled by numba.
+"""Kernels on the CPU. Each becomes a C function that reads its arguments from a row of 8-byte slots."""
 
-Each kernel becomes a C function that reads its arguments from a row of 8-byte slots. One small driver plays a whole
-recording across the threads, so a batch of iterations needs neither Python nor the GIL.
-"""
-
-import threading
+import os
 from collections.abc import Sequence
 from functools import cache
-from importlib import resources
-from typing import Any
 
-import numba
 import numpy as np
 
-from usdx_logic.compute.cache import import_source
+from usdx_logic.compute.crew import crew_of
 from usdx_logic.compute.device import Device, Launch, Replay, Signature
+from usdx_logic.compute.machine_code import entry_address
 
 _MOST_THREADS = 8  # a kernel lasts about a millisecond, which more threads would spend waking up
-_PRIMITIVES = resources.files(__package__).joinpath("cpu_primitives.py").read_text(encoding="utf-8")
 
 _ENTRY = """
-@numba.cfunc(types.void(types.CPointer(types.int64)), error_model="numpy", cache=True)
+@c_function
 def entry(slots):
     stop = slots[1]
 {arguments}
@@ -28,31 +21,19 @@ def entry(slots):
         {loop_body}
 """
 
-_DRIVER = """
-@numba.njit("void(int64[::1], int64[:, ::1], int64)", parallel=True, nogil=True, cache=True)
-def play(entries, slot_addresses, repeats):
-    for step in range(repeats * len(entries)):
-        launch = step % len(entries)
-        for lane in numba.prange(slot_addresses.shape[1]):
-            call_entry(entries[launch], slot_addresses[launch, lane])
-"""
-
-# numba's workqueue threading layer aborts the process if two threads enter it.
-_thread_pool_lock = threading.Lock()
-
 
 class Cpu(Device):
     xp = np
 
     def __init__(self, threads: int | None = None, reason: str = "") -> None:
-        self.lanes = threads or min(numba.config.NUMBA_NUM_THREADS, _MOST_THREADS)  # type: ignore[attr-defined]
+        self.lanes = threads or min(int(os.environ.get("NUMBA_NUM_THREADS") or _cores()), _MOST_THREADS)
         self.description = f"CPU, {self.lanes} thread{'s' * (self.lanes > 1)}" + (f" ({reason})" if reason else "")
 
     def download(self, array: np.ndarray) -> np.ndarray:
         return array
 
     def record(self, launches: Sequence[Launch]) -> Replay:
-        return _Recording(launches, [self._slots(launch) for launch in launches])
+        return _Recording(self.lanes, launches, [self._slots(launch) for launch in launches])
 
     def _slots(self, launch: Launch) -> np.ndarray:
         """A row for each lane: where its loop starts and stops, then each argument's bits or address."""
@@ -67,31 +48,26 @@ class Cpu(Device):
 
 
 class _Recording:
-    def __init__(self, launches: Sequence[Launch], slots: list[np.ndarray]) -> None:
-        self._kept_alive = launches, slots  # the driver knows them only by address
-        self._entries = np.array([compiled(launch.signature).address for launch in launches], np.int64)
-        self._slot_addresses = np.array([_row_addresses(table) for table in slots], np.int64)
+    def __init__(self, lanes: int, launches: Sequence[Launch], slots: list[np.ndarray]) -> None:
+        self._kept_alive = launches, slots  # the crew knows them only by address
+        self._crew = crew_of(lanes)
+        self._tasks = np.empty((len(launches), lanes, 2), np.int64)
+        for task, launch, rows in zip(self._tasks, launches, slots, strict=True):
+            task[:, 0], task[:, 1] = _compiled(launch.signature), rows.ctypes.data + rows.strides[0] * np.arange(lanes)
 
     def __call__(self, repeats: int) -> None:
-        play = _driver()
-        with _thread_pool_lock:
-            play(self._entries, self._slot_addresses, repeats)
+        self._crew.play(self._tasks, repeats)
 
 
-def _row_addresses(array: np.ndarray) -> np.ndarray:
-    return array.ctypes.data + array.strides[0] * np.arange(len(array))
-
-
-@cache
-def _driver() -> Any:
-    return import_source(_PRIMITIVES + _DRIVER).play
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
-def compiled(signature: Signature) -> Any:
+def _compiled(signature: Signature) -> int:
     arguments = "\n".join(
         f"    a{n} = {'read_array' if is_array else 'read_number'}(slots, {n + 2}, numba.{dtype})"
         for n, (dtype, is_array) in enumerate(signature.kinds)
     )
     entry = _ENTRY.format(arguments=arguments, loop_stop=signature.loop_stop, loop_body=signature.loop_body)
-    return import_source("\n@inline\n".join([_PRIMITIVES, *signature.functions]) + entry).entry
+    return entry_address("".join(f"\n@inline\n{function}" for function in signature.functions) + entry)

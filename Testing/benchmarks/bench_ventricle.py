@@ -9,7 +9,7 @@ from usdx_logic.cardiac import segment_lv
 from usdx_logic.evaluation.overlap import dice
 from usdx_logic.phantoms import echo_exam, echo_loop
 
-HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(300, 324), range(330, 338)  # seeds 0 to 19 were tuned on
+HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(500, 524), range(530, 538)  # tuning used 0-19, 300-341 and 600-629
 
 
 def permuted(image, axes):

@@ -12,7 +12,7 @@ from usdx_logic.cardiac.bullet import PARAMETERS, Bullet, bullet_at
 from usdx_logic.cardiac.spots import Spot, Spots
 from usdx_logic.cardiac.view import View
 from usdx_logic.compute import Array, Device, Launch
-from usdx_logic.compute.language import known_or
+from usdx_logic.compute.language import add_up, known_or
 
 
 class Cue(NamedTuple):
@@ -35,16 +35,17 @@ _APICAL, _MIDDLE, _BASAL, _VALVE = (0.12, 0.22, 0.32), (0.42, 0.53, 0.64), (0.75
 _BLOOD = Spot(0.25)
 
 WALL_CUES = (
+    Cue(0, 8, (0.01, 0.05), Spot(1, 2), Spot(1, -3)),  # the tip, where clutter leaves it to be seen
     Cue(3.5, 6, _APICAL, Spot(1, 5), Spot(1, -5)),
     Cue(0, 14, _APICAL, Spot(1, 4), Spot(1, 0)),
-    Cue(4.5, 12, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
+    Cue(4.5, 4, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
     Cue(4, 0, _APICAL, 0.0, _BLOOD),
     Cue(4.5, 0, _MIDDLE, Spot(1, 5), Spot(1, -5)),  # in a volume this would meet the papillary muscles
     Cue(2, 12, _MIDDLE, Spot(1, 9), Spot(1, -2)),
     Cue(6, 28, _MIDDLE, Spot(1, 1), _BLOOD),
-    Cue(5, 30, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
+    Cue(5, 50, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
     Cue(6.5, 10, _BASAL, Spot(1, 9), Spot(1, -2)),
-    Cue(0, 8, _BASAL, Spot(1, 5), Spot(1, 12)),
+    Cue(0, 6, _BASAL, Spot(1, 5), Spot(1, 12)),
 )
 VALVE_CUES = (
     Cue(2, 20, _VALVE, Spot(1, 0, 2), 1.0),  # the mitral ring is the brightest thing near, open valve or shut
@@ -60,7 +61,7 @@ VALVE_CUES = (
 
 @dataclass(frozen=True)
 class Evidence:
-    """Each contrast is gain x the bright spot - gain x the dark spot + a level; terms has these three and a weight."""
+    """terms has four rows: whether the bright spot counts, whether the dark one does, a level to add, and a weight."""
 
     view: View
     bright: Spots
@@ -69,19 +70,20 @@ class Evidence:
 
     @staticmethod
     def of(device: Device, view: View, dimensions: int, cues: tuple[Cue, ...]) -> Evidence:
-        bright, dark, terms = map(device.upload, _tables(cues, dimensions))
-        return Evidence(view, Spots(bright, len(terms)), Spots(dark, len(terms)), terms)
+        bright, dark, terms = _tables(cues, dimensions)
+        return Evidence(view, Spots.of(device, bright), Spots.of(device, dark), device.upload(terms.T))
 
     def score(self, bullet: Bullet) -> float:
         total = 0.0
-        for pair in range(self.bright.count):
-            contrast = self.terms[4 * pair + 2]
-            if self.terms[4 * pair] != 0.0:
-                contrast += self.view.at(self.bright.on(bullet, pair))
-            if self.terms[4 * pair + 1] != 0.0:
-                contrast -= self.view.at(self.dark.on(bullet, pair))
-            contrast = known_or(contrast, 0.0)
-            total += self.terms[4 * pair + 3] * contrast / (1.0 + abs(contrast))  # no one bright echo decides
+        pairs = self.bright.count
+        for pair in range(pairs):
+            bright = self.view.at(self.bright.on(bullet, pair))
+            dark = self.view.at(self.dark.on(bullet, pair))
+            bright = bright if self.terms[pair] != 0.0 else 0.0
+            dark = dark if self.terms[pairs + pair] != 0.0 else 0.0
+            contrast = known_or(bright - dark + self.terms[2 * pairs + pair], 0.0)
+            # It saturates, so that no one bright echo decides.
+            total = add_up(total, self.terms[3 * pairs + pair] * contrast / (1.0 + abs(contrast)))
         return total
 
 

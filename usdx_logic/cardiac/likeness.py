@@ -12,6 +12,7 @@ from usdx_logic.cardiac.bullet import Bullet
 from usdx_logic.cardiac.spots import Spot, Spots
 from usdx_logic.cardiac.view import View
 from usdx_logic.compute import Array, Device, Launch
+from usdx_logic.compute.language import add_up
 
 _RINGS = {2: 16, 3: 6}
 _WALL_OFFSETS_MM = {2: (-12, -8, -4, 0, 4, 8), 3: (-7, -2, 3, 8)}
@@ -28,9 +29,9 @@ class Likeness:
 
     @staticmethod
     def of(device: Device, view: View, dimensions: int, reference: View, bullet: Bullet) -> Likeness:
-        rows = device.upload(_spots(dimensions))
-        likeness = Likeness(view, Spots(rows, len(rows)), device.xp.empty(len(rows), np.float32))
-        device.run(Launch(_remember, len(rows), likeness, reference, bullet))
+        spots = Spots.of(device, _spots(dimensions))
+        likeness = Likeness(view, spots, device.xp.empty(spots.count, np.float32))
+        device.run(Launch(_remember, spots.count, likeness, reference, bullet))
         return likeness
 
     def score(self, bullet: Bullet) -> float:
@@ -44,13 +45,15 @@ class Likeness:
         for spot in range(self.spots.count):
             then = self.remembered[spot]
             now = self.view.at(self.spots.on(bullet, spot))
-            if then + now == then + now:
-                count += 1.0
-                then_sum += then
-                now_sum += now
-                then_squares += then * then
-                now_squares += now * now
-                products += then * now
+            is_known = then + now == then + now
+            then = then if is_known else 0.0
+            now = now if is_known else 0.0
+            count = add_up(count, 1.0 if is_known else 0.0)
+            then_sum = add_up(then_sum, then)
+            now_sum = add_up(now_sum, now)
+            then_squares = add_up(then_squares, then * then)
+            now_squares = add_up(now_squares, now * now)
+            products = add_up(products, then * now)
         spread = (count * then_squares - then_sum * then_sum) * (count * now_squares - now_sum * now_sum)
         correlation = (count * products - then_sum * now_sum) / sqrt(max(spread, 1.0))
         return -0.5 * log(_NEVER_PERFECT - min(correlation, 1.0) * min(1.0, 2.0 * count / float(self.spots.count)))

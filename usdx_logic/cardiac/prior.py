@@ -42,7 +42,7 @@ _IN_A_VOLUME = {
     bullet.BASE_Y: Spread(0, 10, 2.8, lopsidedness=3),
     bullet.LOG_LENGTH: Spread(np.log(80), 0.15, 0.04, contraction=-0.12, size=0.12),
     bullet.LOG_ROUNDNESS: Spread(np.log(0.28), 0.15, 0.07, contraction=-0.2),
-    bullet.TAPER: Spread(0.25, 0.12, 0.08, contraction=0.18),
+    bullet.TAPER: Spread(0.25, 0.12, 0.08, contraction=0.25),
     bullet.SLOPE_X: Spread(0, 0.1, 0.05, lopsidedness=-0.04),
     bullet.SLOPE_Y: Spread(0, 0.1, 0.05, lopsidedness=-0.04),
     bullet.BEND_X: Spread(0, 0.07, 0.04, lopsidedness=0.08),

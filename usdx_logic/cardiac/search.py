@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from usdx_logic.cardiac.belief import Belief, Message, message_between, posterior, updated
+from usdx_logic.cardiac.bullet import LOG_LENGTH, LOG_ROUNDNESS
 from usdx_logic.cardiac.evidence import VALVE_CUES, WALL_CUES, Evidence, score_bullets
 from usdx_logic.cardiac.guidance import guidance
 from usdx_logic.cardiac.landmarks import Landmarks
@@ -28,6 +29,11 @@ _LIKENESS_WEIGHT = {2: 35.0, 3: 10.0}  # a volume has less need of it, and more 
 _GUIDED_WEIGHT = 0.7
 _SWEEPS = (6, 3, 3)  # rounds in each
 
+# Cues are means over the wall, so in a volume a small bullet that hugs its one bright side could beat the true one.
+# The score therefore grows with these powers of radius and length, most of all while the search is still wide.
+_SIZE_POWERS_AT_FIRST, _SIZE_POWERS = (0.3, 0.3), (0.0, 0.2)
+_TYPICAL_SIZE_MM = (22, 80)
+
 
 class Search:
     def __init__(self, device: Device, grid: ApicalGrid) -> None:
@@ -36,12 +42,12 @@ class Search:
     def phases(self, views: Sequence[View], landmarks: Mapping[int, Landmarks], progress: Progress) -> list[Belief]:
         """One frame, or two. Both are updated from the same state, so their order is nothing and equals stay equal."""
         frames = _Frames(self, np.eye(len(views)), landmarks)
-        for sweep, rounds in enumerate(_SWEEPS, start=1):
-            progress.update((sweep - 1) / len(_SWEEPS), "Finding the ventricle")
-            if sweep == len(_SWEEPS) and len(views) == 2:
+        for sweep, rounds in enumerate(_SWEEPS):
+            progress.update(sweep / len(_SWEEPS), "Finding the ventricle")
+            if sweep == len(_SWEEPS) - 1 and len(views) == 2:
                 self._add_motion_of_pair(frames, views)
             for n, belief in enumerate(frames.beliefs()):
-                frames.look_again(n, views[n], belief, rounds, _SAMPLES)
+                frames.look_again(n, views[n], belief, rounds, _SAMPLES, is_first=sweep == 0)
         return frames.beliefs()
 
     def loop(
@@ -90,11 +96,19 @@ class Search:
         samples: int = _SAMPLES // 2,
         *,
         is_guided: bool = False,
+        is_first: bool = False,
     ) -> Belief:
         """The prior, updated by one view. Where the user has placed the apex and the ring, only the wall is sought."""
         cues, weight = (WALL_CUES, _GUIDED_WEIGHT) if is_guided else (WALL_CUES + VALVE_CUES, 1.0)
         evidence = Evidence.of(self.device, view, self.grid.dimensions, cues)
-        return posterior(prior, partial(self._score, evidence, weight, 0), start, rounds=rounds, samples=samples)
+        powers = (0, 0) if self.grid.dimensions == 2 else _SIZE_POWERS_AT_FIRST if is_first else _SIZE_POWERS
+
+        def score(parameters: np.ndarray) -> np.ndarray:
+            log_length, log_roundness = (parameters[:, self.prior.free.index(n)] for n in (LOG_LENGTH, LOG_ROUNDNESS))
+            log_sizes = np.column_stack([log_length + log_roundness, log_length]) - np.log(_TYPICAL_SIZE_MM)
+            return self._score(evidence, weight, 0, parameters) * np.exp(log_sizes @ powers)
+
+        return posterior(prior, score, start, rounds=rounds, samples=samples)
 
     def _add_motion_of_pair(self, frames: _Frames, views: Sequence[View]) -> None:
         """A frame matched with itself shows what the method adds to any motion, which is taken off again."""
@@ -143,9 +157,13 @@ class _Frames:
         signs[[earlier, later]] = -1, 1
         self._motion += Message(np.kron(np.outer(signs, signs), message.precision), np.kron(signs, message.shift))
 
-    def look_again(self, frame: int, view: View, belief: Belief, rounds: int, samples: int) -> None:
+    def look_again(
+        self, frame: int, view: View, belief: Belief, rounds: int, samples: int, is_first: bool = False
+    ) -> None:
         from_elsewhere = updated(belief, self.seen[frame] * -1)
-        seen = self._search.look(view, from_elsewhere, belief, rounds, samples, is_guided=frame in self._guided)
+        seen = self._search.look(
+            view, from_elsewhere, belief, rounds, samples, is_guided=frame in self._guided, is_first=is_first
+        )
         self.seen[frame] = message_between(from_elsewhere, seen)
 
     def beliefs(self) -> list[Belief]:

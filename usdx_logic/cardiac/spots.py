@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from usdx_logic.cardiac.bullet import WIDEST_LEVEL, Bullet, profile
-from usdx_logic.compute import Array, Vector
+from usdx_logic.compute import Array, Device, Vector
 
 _TYPICAL_ROUNDNESS = 0.28  # radius over length; it only aims the offsets along the wall's normal
 _SPOKES = {2: 2, 3: 8}
@@ -37,12 +37,18 @@ class Spot(NamedTuple):
 
 @dataclass(frozen=True)
 class Spots:
-    """Rows from Spot.on_rings, on a device."""
+    """The rows of Spot.on_rings as columns, so that a CPU takes many spots at once."""
 
-    rows: Array
+    columns: Array
     count: int
 
+    @staticmethod
+    def of(device: Device, rows: np.ndarray) -> Spots:
+        return Spots(device.upload(rows.T), len(rows))
+
     def on(self, bullet: Bullet, spot: int) -> Vector:
-        at = 6 * spot
-        offset_mm = bullet.lean(Vector(self.rows[at + 3], self.rows[at + 4], self.rows[at + 5]))
-        return bullet.point(self.rows[at], self.rows[at + 1], self.rows[at + 2]) + offset_mm
+        place = self._triple(spot)
+        return bullet.point(place.x, place.y, place.z) + bullet.lean(self._triple(spot + 3 * self.count))
+
+    def _triple(self, first: int) -> Vector:
+        return Vector(self.columns[first], self.columns[first + self.count], self.columns[first + 2 * self.count])

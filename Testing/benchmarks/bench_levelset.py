@@ -79,7 +79,7 @@ def iteration_s(device, image, start, speed):
     """The time of one iteration, the host's share included, and the size of the front."""
     front = Front(device, device.upload(image.array), image.spacing_mm, device.upload(start))
     term = speed.bind(front)
-    return timed(lambda: front.advance(term, 1e-3, 6))[0] / 6, len(front.active)
+    return timed(lambda: front.advance(term, 1e-3, 6))[0] / 6, len(front.awake)
 
 
 def every_speed(device):

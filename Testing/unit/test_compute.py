@@ -66,18 +66,28 @@ def test_the_generated_cuda_gives_the_bits_of_the_cpu(emulated_gpu):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_one_kernel_loops_over_the_list_that_another_filled(threads):
     device, marks = Cpu(threads), np.zeros(100, np.int32)
-    kept = IndexList.empty(device, 40, np.zeros(1, np.int32))
+    kept = IndexList.empty(device, 40)
     device.run(Launch(keep_multiples_of_three, 100, kept), Launch(mark, kept, marks))
     assert marks.tolist() == [index % 3 == 0 for index in range(100)]
-    assert not kept.overflowed[0]
+    assert kept.length.sum() == 34
 
 
 def test_a_full_list_says_so_and_writes_nothing_beyond_its_end():
     device, memory = Cpu(1), np.full((1, 20), -1, np.int32)
-    kept = IndexList(memory, device.counters(np.int32), 5, np.zeros(1, np.int32))
+    kept = IndexList(memory, device.counters(np.int32), 5)
     device.run(Launch(keep_multiples_of_three, 100, kept))
-    assert kept.overflowed[0]
+    assert kept.length.sum() == 34
     assert memory[0].tolist() == [0, 3, 6, 9, 12] + [-1] * 15
+
+
+def copy_forward(index, source, target):
+    target[index] = source[index]
+
+
+def test_arrays_that_overlap_are_not_taken_to_be_apart():
+    values = np.arange(100, dtype=np.int32)
+    Cpu(1).run(Launch(copy_forward, 99, values[:-1], values[1:]))
+    assert not values.any()
 
 
 def test_a_strided_array_is_refused_before_it_can_be_misread():

@@ -75,6 +75,11 @@ def test_the_layers_hold_whatever_the_image_and_the_step(
     for iterations in (1, 2, 5):
         front.advance(term, haste * cfl_time_step(speed, front.lattice), iterations)
         assert_layers_hold(front)
+    for _ in range(4):  # even if much that is still moving is put to rest, one whole iteration restores them
+        front.advance(term, haste * cfl_time_step(speed, front.lattice), 6, least_move=0.5)
+    front.wake()
+    front.advance(term, cfl_time_step(speed, front.lattice), 1)
+    assert_layers_hold(front)
 
 
 def ball(shape, spacing_mm, radius_mm):
@@ -154,16 +159,44 @@ def test_any_number_of_threads_gives_the_same_bits():
         np.testing.assert_array_equal(other, one)
 
 
-def test_lists_that_overflow_are_rebuilt_with_no_effect_on_the_result(monkeypatch):
+@pytest.mark.parametrize(("tolerance", "spare_slots"), [(0, Front.spare_slots), (0.005, 0)])
+def test_lists_that_overflow_are_mended_alike_for_any_number_of_threads(monkeypatch, tolerance, spare_slots):
+    """Mending wakes the whole front, so only where nothing rests is the result that of roomy lists."""
     image, _ = noisy_blob(40)
-    seed = seed_mask(image, [(20, 20, 20, 1)])
-    roomy = evolve(image, seed, Threshold(100, 200), max_iterations=25, device=Cpu(2))
-    rebuilds, rebuild = [], Front._rebuild
-    monkeypatch.setattr(Front, "spare_slots", 0)
-    monkeypatch.setattr(Front, "_rebuild", lambda front, band: rebuilds.append(rebuild(front, band)))
-    cramped = evolve(image, seed, Threshold(100, 200), max_iterations=25, device=Cpu(2))
-    assert len(rebuilds) > 1
-    np.testing.assert_array_equal(cramped.phi, roomy.phi)
+    mendings, mend = [], Front._mend
+    monkeypatch.setattr(Front, "_mend", lambda front: mendings.append(mend(front)))
+
+    def phi(threads, spare_slots):
+        monkeypatch.setattr(Front, "spare_slots", spare_slots)
+        seed, speed = seed_mask(image, [(20, 20, 20, 1)]), Threshold(100, 200)
+        return evolve(image, seed, speed, max_iterations=60, tolerance=tolerance, device=Cpu(threads)).phi
+
+    cramped = phi(1, 0)
+    assert len(mendings) > 1
+    np.testing.assert_array_equal(cramped, phi(3, spare_slots))
+
+
+def test_a_settled_part_rests_until_it_is_woken_and_the_layers_still_hold():
+    array = np.zeros((30, 30, 200), np.float32)
+    array[3:27, 3:27, 3:27] = array[13:18, 13:18, :195] = 100
+    front = Front(Cpu(2), array, np.ones(3), seed_mask(Image(array), [(15, 15, 15, 3)]))
+    term = Threshold(50, 150).bind(front)
+    for _ in range(20):
+        front.advance(term, 0.5, 6, least_move=0.01)
+    assert 0 < len(front.awake) < 0.1 * len(front.active)
+    assert (front.phi[15, 15, 3:65] < 0).all()
+    front.wake()
+    front.advance(term, 0.5, 1)
+    assert_layers_hold(front)
+
+
+@pytest.mark.parametrize("speed", [Threshold(100, 200), ChanVese(), LocalChanVese()])
+def test_resting_changes_next_to_nothing_and_voxels_that_swing_in_place_do_not_delay_the_end(speed):
+    image, truth = noisy_blob(80, seed=1)
+    start = ndimage.binary_erosion(truth, iterations=4)
+    result = evolve(image, start, speed)
+    assert result.converged and result.iterations < 300
+    assert dice(result.mask, evolve(image, start, speed, tolerance=0, max_iterations=300).mask) > 0.999
 
 
 def test_the_generated_cuda_gives_the_cpus_bits_with_one_volume_in_and_one_out(emulated_gpu):

@@ -80,9 +80,9 @@ def test_the_contour_passes_through_the_users_points(exam, result):
 
 
 def test_the_whole_job_runs_on_the_emulated_gpu(exam, result, emulated_gpu):
-    """The host's exp and log may differ from numba's in the last bit, so this is near equality."""
+    """The CPU sums a bullet's cues in another order, and the sampling that follows spreads the last bit."""
     on_gpu = segment_lv(exam.frames, device=emulated_gpu)
-    assert min(map(dice, on_gpu.masks, result.masks)) > 0.998
+    assert min(map(dice, on_gpu.masks, result.masks)) > 0.99
     assert on_gpu.device == "GPU, emulated"
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,12 +14,15 @@ from usdx_logic.compute.machine_code import entry_address
 _MOST_THREADS = 8  # a kernel lasts about a millisecond, which more threads would spend waking up
 
 _ENTRY = """
+@inline
+def loop(start, stop, {names}):
+    {promise}
+    for slot in range(start, {loop_stop}):
+        {loop_body}
+
 @c_function
 def entry(slots):
-    stop = slots[1]
-{arguments}
-    for slot in range(slots[0], {loop_stop}):
-        {loop_body}
+    loop(slots[0], slots[1], {arguments})
 """
 
 
@@ -53,7 +57,10 @@ class _Recording:
         self._crew = crew_of(lanes)
         self._tasks = np.empty((len(launches), lanes, 2), np.int64)
         for task, launch, rows in zip(self._tasks, launches, slots, strict=True):
-            task[:, 0], task[:, 1] = _compiled(launch.signature), rows.ctypes.data + rows.strides[0] * np.arange(lanes)
+            task[:, 0], task[:, 1] = (
+                _compiled(launch.signature, _is_apart(launch)),
+                rows.ctypes.data + rows.strides[0] * np.arange(lanes),
+            )
 
     def __call__(self, repeats: int) -> None:
         self._crew.play(self._tasks, repeats)
@@ -63,11 +70,23 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _is_apart(launch: Launch) -> bool:
+    """Whether no two of the arrays overlap. Knowing so, the compiler can work on several indices at once."""
+    arrays = [value for value, _ in launch.arguments if isinstance(value, np.ndarray)]
+    spans = sorted((array.ctypes.data, array.nbytes) for array in arrays)
+    return all(start + size <= following for (start, size), (following, _) in pairwise(spans))
+
+
 @cache
-def _compiled(signature: Signature) -> int:
-    arguments = "\n".join(
-        f"    a{n} = {'read_array' if is_array else 'read_number'}(slots, {n + 2}, numba.{dtype})"
-        for n, (dtype, is_array) in enumerate(signature.kinds)
+def _compiled(signature: Signature, is_apart: bool) -> int:
+    entry = _ENTRY.format(
+        names=", ".join(f"a{n}" for n in range(len(signature.kinds))),
+        promise="arrays_are_apart()" if is_apart else "pass",
+        loop_stop=signature.loop_stop,
+        loop_body=signature.loop_body,
+        arguments=", ".join(
+            f"{'read_array' if is_array else 'read_number'}(slots, {n + 2}, numba.{dtype})"
+            for n, (dtype, is_array) in enumerate(signature.kinds)
+        ),
     )
-    entry = _ENTRY.format(arguments=arguments, loop_stop=signature.loop_stop, loop_body=signature.loop_body)
     return entry_address("".join(f"\n@inline\n{function}" for function in signature.functions) + entry)

@@ -66,6 +66,16 @@ def read_array(_, slots, slot, kind):
     return types.CPointer(kind.instance_type)(slots, types.intp, kind), _load_slot
 
 
+@intrinsic
+def arrays_are_apart(_):
+    def generate(context, builder, signature, arguments):
+        for parameter in builder.function.args:
+            if parameter.type.is_pointer:
+                parameter.add_attribute("noalias")
+
+    return types.void(), generate
+
+
 def _use_widest_vectors(function):
     """LLVM stops at 256 bits even where there are 512. llvmlite's own `add` knows no attribute with a value."""
     set.add(function.attributes, '"prefer-vector-width"="512"')

@@ -15,33 +15,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class IndexList:
-    """Each lane appends to, and loops over, a row of its own. An index that does not fit sets `overflowed`."""
+    """Each lane appends to, and loops over, a row of its own. An index that does not fit is counted and lost."""
 
     items: Array = field(metadata=PER_LANE)
     length: Array = field(metadata=PER_LANE)
     capacity: int
-    overflowed: Array
 
     @staticmethod
-    def empty(device: Device, capacity: int, overflowed: Array) -> IndexList:
+    def empty(device: Device, capacity: int) -> IndexList:
         items = device.xp.empty((device.lanes, capacity), np.int32)
-        return IndexList(items, device.counters(np.int32), capacity, overflowed)
+        return IndexList(items, device.counters(np.int32), capacity)
 
     def push(self, index: int) -> None:
         slot = accumulate(self.length, 0, 1)
         if slot < self.capacity:
             self.items[slot] = index
-        else:
-            self.overflowed[0] = 1
-
-    def clear(self) -> None:
-        self.length[0] = 0
-
-    def fill(self, device: Device, indices: Array) -> None:
-        """From the host: deal the indices out to the lanes, in order."""
-        for lane, (start, stop) in enumerate(device.shares(len(indices))):
-            self.items[lane, : stop - start] = indices[start:stop]
-            self.length[lane, 0] = stop - start
 
     def contents(self, device: Device) -> Array:
         """From the host: every lane's indices, as one array on the device."""

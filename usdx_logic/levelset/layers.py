@@ -7,11 +7,11 @@ that the same launch changes, so any order of voxels, and any number of threads,
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from usdx_logic.compute import Array, IndexList
-from usdx_logic.compute.language import PER_LANE, clamp, exchange
+from usdx_logic.compute import Array, Device, IndexList
+from usdx_logic.compute.language import clamp, exchange
 from usdx_logic.levelset.lattice import Lattice
 from usdx_logic.levelset.site import site_at
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from usdx_logic.levelset.speed import Term
 
 ACTIVE, FIRST, SECOND, FAR = 0.5, 1.5, 2.5, 3.0
+RUN = 4  # voxels that rest and wake together; see roster.py
 _HAIR = 1e-6  # keeps a rounded value off the edge of its layer
 _LONGEST_STEP = 0.9  # of phi. Half a voxel along a diagonal is 0.87; beyond 1, the front would skip a layer.
 
@@ -29,6 +30,7 @@ class Field:
     image: Array
     phi: Array
     proposed: Array  # the next phi of active voxels, and 0 elsewhere
+    touched: Array  # for each run, whether it may have changed since the lists were made
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,46 @@ class Layers:
     first: IndexList
     second: IndexList
 
+    @staticmethod
+    def empty(device: Device, capacity: int) -> Layers:
+        """This class's methods run on the host."""
+        return Layers(*(IndexList.empty(device, capacity) for _ in range(3)))
+
     def clear(self) -> None:
-        self.active.clear()
-        self.first.clear()
-        self.second.clear()
+        for layer in (self.active, self.first, self.second):
+            layer.length[...] = 0
+
+    def lengths(self) -> Lengths:
+        return Lengths(self.active.length, self.first.length, self.second.length, *self.active.length.shape)
+
+    def longest(self, device: Device) -> int:
+        return max(int(device.download(layer.length).sum()) for layer in (self.active, self.first, self.second))
 
 
 @dataclass(frozen=True)
-class Clock:
-    """Each lane's count of iterations (element 0), and whether it has halted (element 1)."""
+class Lengths:
+    """Those of the three lists, in every lane at once."""
 
-    state: Array = field(metadata=PER_LANE)
+    active: Array
+    first: Array
+    second: Array
+    lanes: int
+    width: int
+
+    def longest(self) -> int:
+        return max(self._total(self.active), max(self._total(self.first), self._total(self.second)))
+
+    def clear(self) -> None:
+        for lane in range(self.lanes):
+            self.active[lane * self.width] = 0
+            self.first[lane * self.width] = 0
+            self.second[lane * self.width] = 0
+
+    def _total(self, lengths: Array) -> int:
+        total = 0
+        for lane in range(self.lanes):
+            total += lengths[lane * self.width]
+        return total
 
 
 def propose(voxel: int, field: Field, term: Term, time_step: float) -> None:
@@ -102,23 +133,28 @@ def follow_second(voxel: int, field: Field, after: Layers) -> None:
             field.phi[voxel] = side * FAR
 
 
-def finish(lane: int, now: Layers, after: Layers, clock: Clock) -> None:
-    """If a list overflowed, empty them all, which makes the iterations that are already queued do nothing."""
-    now.clear()
-    clock.state[0] += 1 - clock.state[1]
-    if now.active.overflowed[0]:
+def finish(index: int, now: Lengths, after: Lengths, capacity: int, clock: Array) -> None:
+    """The clock counts iterations, and says whether they have halted.
+
+    If a list may have overflowed, all are emptied, so that the iterations which are already queued do nothing. All lanes
+    are counted together, so that this happens at the same moment for any number of them.
+    """
+    clock[0] += 1 - clock[1]
+    if max(now.longest(), after.longest()) > capacity:
         after.clear()
-        clock.state[1] = 1
+        clock[1] = 1
+    now.clear()
 
 
 def _activate(voxel: int, field: Field, side: float, now: Layers, after: Layers) -> None:
     """Pull a voxel into the active layer, and the layers behind it along. Of rival threads, the exchange picks one."""
     value = side * (_lowest_neighbour(field.proposed, field.lattice, voxel, side) + 1.0)
     if abs(exchange(field.phi, voxel, value)) > ACTIVE:
+        field.touched[voxel // RUN] = 1
         after.active.push(voxel)
         for direction in range(6):
             neighbour = field.lattice.neighbour(voxel, direction)
-            if _claim(neighbour, field.phi, side, FIRST):
+            if _claim(neighbour, field, side, FIRST):
                 now.first.push(neighbour)
                 _extend_second(neighbour, field, side, now)
 
@@ -126,12 +162,15 @@ def _activate(voxel: int, field: Field, side: float, now: Layers, after: Layers)
 def _extend_second(voxel: int, field: Field, side: float, now: Layers) -> None:
     for direction in range(6):
         neighbour = field.lattice.neighbour(voxel, direction)
-        if _claim(neighbour, field.phi, side, SECOND):
+        if _claim(neighbour, field, side, SECOND):
             now.second.push(neighbour)
 
 
-def _claim(voxel: int, phi: Array, side: float, layer: float) -> bool:
-    return abs(phi[voxel]) > layer and abs(exchange(phi, voxel, side * layer)) > layer
+def _claim(voxel: int, field: Field, side: float, layer: float) -> bool:
+    if abs(field.phi[voxel]) > layer and abs(exchange(field.phi, voxel, side * layer)) > layer:
+        field.touched[voxel // RUN] = 1
+        return True
+    return False
 
 
 def _lowest_neighbour(values: Array, lattice: Lattice, voxel: int, side: float) -> float:

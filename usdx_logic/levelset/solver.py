@@ -19,7 +19,9 @@ from usdx_logic.progress import Progress
 
 _DEFAULT_SMOOTHING_VOXELS = 0.1  # fills specks of noise, yet lets a vessel two voxels wide grow
 _BATCH = 6  # iterations between looks at the front. Even, so that a voxel that swings to and fro counts as still.
-_STIRRING, _RUNNING = 0.04, 0.12  # shares of the top speed
+_BATCHES_A_WAKING = 12  # a part that rests does not see distant changes, such as those of Chan and Vese's means
+_BATCHES_IN_PLACE = 4
+_STILL, _STIRRING, _RUNNING = 0.005, 0.04, 0.12  # shares of the top speed
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ def evolve(
     speed: for example Threshold(100, 200), or DarkerInside(8) + 0.2 * EllipsoidPrior(). NaN voxels do not push.
     smoothing_mm: the weight of curvature; a tenth of a voxel by default. More stops leaks, and thin vessels.
     time_step: the mm that a speed of 1 covers in an iteration; by default the longest stable step.
-    tolerance: the share of the front that may still be stirring when it counts as settled. 0 never stops early.
+    tolerance: the share of the front that may still be stirring when it counts as settled. 0 neither stops
+        early nor lets still parts rest.
     """
     device = choose_device(device)
     initial = _starting_shape(image, initial)
@@ -91,21 +94,43 @@ def settle(
     term = speed.bind(front)
     time_step = time_step or cfl_time_step(speed, front.lattice)
     top_voxels = _BATCH * time_step * (speed.top_speed or 0.1) * front.lattice.axes_per_mm.max()
-    calm = 0.0
-    while front.iterations < max_iterations and len(front.active):
+    least_move = _STILL * top_voxels if tolerance else -1
+    calm, size, partial_batches, runners = 0.0, 0, 0, _Runners()
+    while front.iterations < max_iterations:
         progress.update(max(calm, front.iterations / max_iterations), "Evolving the surface")
-        watched = front.active
+        watched = front.awake
+        size = size if partial_batches else len(watched)
+        if not size:
+            return True
         before = front.field.phi[watched]
-        front.advance(term, time_step, min(_BATCH, max_iterations - front.iterations))
+        front.advance(term, time_step, min(_BATCH, max_iterations - front.iterations), least_move)
         term.between_batches(front)
         progress.preview(surface)
 
         moved = abs(front.field.phi[watched] - before) / np.float32(top_voxels)
-        stirring = int((moved > _STIRRING).sum()) / len(moved)
-        if stirring < tolerance and moved.max() < _RUNNING:  # the tip of a thin vessel is no share of the front
+        stirring = int((moved > _STIRRING).sum()) / max(size, len(watched))
+        is_calm = stirring < tolerance and runners.have_stopped(front.device.download(watched[moved > _RUNNING]))
+        if is_calm and not partial_batches:
             return True
         calm = max(calm, 0.9 * (1 - stirring) ** 4)
-    return not len(front.active)
+        partial_batches = 0 if is_calm else (partial_batches + 1) % _BATCHES_A_WAKING
+        if not partial_batches:
+            front.wake()
+    return False
+
+
+class _Runners:
+    """The tip of a thin vessel is no share of the front, yet must go on. Voxels that swing in place need not."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self._batches_in_place = 0
+
+    def have_stopped(self, voxels: np.ndarray) -> bool:
+        seen_before = len(self._seen)
+        self._seen.update(voxels.tolist())
+        self._batches_in_place = self._batches_in_place + 1 if len(self._seen) == seen_before else 0
+        return not len(voxels) or self._batches_in_place >= _BATCHES_IN_PLACE
 
 
 def cfl_time_step(speed: Speed, lattice: Lattice) -> float:

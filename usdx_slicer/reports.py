@@ -1,4 +1,4 @@
-"""A result as one HTML page. Drawing it takes seconds, so it is a job."""
+"""A result as one HTML page. Drawing it is a job, which keeps the window alive."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from usdx_logic.report.page import Section
 
 PAGE_PACKAGE = "jinja2>=3.1"
-PLOT_PACKAGE = "matplotlib>=3.9"
 
 
 def reportJob(describe: Callable[[], Section], path: str | os.PathLike[str]) -> Job[None]:

@@ -18,7 +18,7 @@ from usdx_logic.learning.cores import Core
 from usdx_logic.rf.probe import ProbeSource, probe_fields
 from usdx_slicer.jobs import Job
 from usdx_slicer.packages import requirePackages, requireSolver
-from usdx_slicer.reports import PAGE_PACKAGE, PLOT_PACKAGE
+from usdx_slicer.reports import PAGE_PACKAGE
 
 if TYPE_CHECKING:
     from usdx_logic.rf import TissueModel
@@ -44,7 +44,7 @@ def trainingJob(
 ) -> Job[TrainOutput]:
     requireSolver(device)
     workbook = ["openpyxl>=3.1"] * Path(coresPath).suffix.lower().startswith(".xls")
-    requirePackages([*LEARNING_PACKAGES, PAGE_PACKAGE, PLOT_PACKAGE, *workbook])
+    requirePackages([*LEARNING_PACKAGES, PAGE_PACKAGE, "matplotlib>=3.9", *workbook])
     chosen, given = TrainingSettings(**settings), probe_fields(probe)
     inputs = Path(coresPath), Path(probe) if isinstance(probe, str | os.PathLike) else None
 

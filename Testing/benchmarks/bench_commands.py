@@ -31,16 +31,21 @@ def main(device):
 
 
 def process(command, **environment):
-    """The peak memory in MB."""
-    child = subprocess.Popen(list(map(str, command)), env=os.environ | environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, command
-    return usage.ru_maxrss / 1000
+    """Python may keep its byte code, as it does for a user."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
+    return subprocess.run(list(map(str, command)), env=environment, capture_output=True, check=True).stdout
+
+
+def peak_mb(command):
+    """Through a small go-between, since a child starts with its parent's peak."""
+    script = "from resource import *; import subprocess, sys; subprocess.run(sys.argv[1:]); "
+    script += "print(getrusage(RUSAGE_CHILDREN).ru_maxrss)"
+    return int(process([sys.executable, "-c", script, *command]).split()[-1]) / 1000
 
 
 def row(name, library_job, arguments, is_first_run_timed, folder, imports_s):
     library_s, _ = timed(library_job, repeats=3)
-    command_s, peak_mb = timed(lambda: process([*USDX, *arguments]), repeats=3)
+    command_s, _ = timed(lambda: process([*USDX, *arguments]))
     first_s = ""
     if is_first_run_timed:
         started_s = time.perf_counter()
@@ -48,10 +53,10 @@ def row(name, library_job, arguments, is_first_run_timed, folder, imports_s):
         first_s = f"{time.perf_counter() - started_s:.0f}"
     return (
         name,
-        f"{library_s:.2f}",
+        f"{library_s:.3f}",
         f"{command_s:.2f}",
         f"{(command_s - library_s) / imports_s:.1f}",
-        f"{peak_mb:.0f}",
+        f"{peak_mb([*USDX, *arguments]):.0f}",
         first_s,
     )
 

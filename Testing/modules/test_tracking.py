@@ -187,7 +187,7 @@ def test_the_report_is_saved(applied, answers, tmp_path):
     scenes.finish(applied)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert f"{numbers(applied)['Volume']:.1f} mL" in page
-    assert page.count("data:image/png") == 6
+    assert page.count("data:image/png") == page.count("data:image/svg") == 3
 
 
 def test_training_from_the_scene_skips_unchecked_results_and_chooses_the_model(panel, answers, tmp_path):

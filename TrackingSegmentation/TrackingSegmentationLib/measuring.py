@@ -15,8 +15,8 @@ from usdx_logic import UsdxError
 from usdx_logic.prostate.measurements import MEASURES, measure_gland
 from usdx_slicer.jobs import Job
 from usdx_slicer.outputs import findLatestOutput
-from usdx_slicer.packages import requirePackages, requireSolver
-from usdx_slicer.reports import PAGE_PACKAGE, PLOT_PACKAGE, reportJob
+from usdx_slicer.packages import requireSolver
+from usdx_slicer.reports import reportJob
 from usdx_slicer.segmentations import ownSegmentAsImage, readSegment, wasEdited
 from usdx_slicer.tables import Measurement, Summary, findTable, writeTable
 from usdx_slicer.volumes import VolumeInput
@@ -84,7 +84,6 @@ def measureAgain(volumeNode: slicer.vtkMRMLScalarVolumeNode, psaNgMl: float | No
 
 def glandReportJob(volumeNode: slicer.vtkMRMLScalarVolumeNode, path: str | os.PathLike[str]) -> Job[None]:
     requireSolver("cpu")
-    requirePackages([PAGE_PACKAGE, PLOT_PACKAGE])
     measured = measureAgain(volumeNode, None)
     segmentation, volume = _requireSegmentation(volumeNode), VolumeInput.read(volumeNode)
     mask, axesIjk = readSegment(segmentation, SEGMENTATION_ROLE, volume), examOf(segmentation).axesIjk

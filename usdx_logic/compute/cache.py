@@ -1,4 +1,4 @@
-"""Generated source, which both compilers need to read from a file, and the machine code that is made from it."""
+"""What is made once and kept: generated source, which both compilers read from a file, and machine code."""
 
 import hashlib
 import importlib.util
@@ -25,7 +25,7 @@ def cache_folder() -> Path:
 
 def cached_path(origin: str, suffix: str) -> Path:
     """A file is named after all that it is made from, so it is never stale."""
-    return cache_folder() / f"usdx_kernel_{hashlib.sha256(origin.encode()).hexdigest()[:24]}{suffix}"
+    return cache_folder() / f"usdx_{hashlib.sha256(origin.encode()).hexdigest()[:24]}{suffix}"
 
 
 def store(path: Path, content: bytes) -> None:

@@ -1,7 +1,5 @@
 """The demonstration model: GDA + FLD, trained on simulated patients in about a second."""
 
-from functools import cache
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.preprocessing import StandardScaler
@@ -17,12 +15,11 @@ _ROIS_PER_CLASS = 50  # from each patient, which gives the 600 support vectors o
 _SEED = 2013
 
 
-@cache
 def demo_model() -> TissueModel:
     rng, settings = np.random.default_rng(_SEED), FeatureSettings()
     phantoms = [rf_phantom(_lesions(rng), Patient.random(rng), seed=rng) for _ in range(_PATIENTS)]
     calibration = Calibration.measure((phantom.frame for phantom in phantoms), PROBE)
-    mapper = TissueMapper(PROBE, settings=settings, calibration=calibration)
+    mapper = TissueMapper(PROBE, settings=settings, calibration=calibration, device="cpu")
     samples: list[np.ndarray] = []
     labels = []
     for phantom in phantoms:

@@ -136,8 +136,8 @@ def follow_second(voxel: int, field: Field, after: Layers) -> None:
 def finish(index: int, now: Lengths, after: Lengths, capacity: int, clock: Array) -> None:
     """The clock counts iterations, and says whether they have halted.
 
-    If a list may have overflowed, all are emptied, so that the iterations which are already queued do nothing. All lanes
-    are counted together, so that this happens at the same moment for any number of them.
+    If a list may have overflowed, all are emptied, so that the iterations already queued do nothing. The lanes are
+    counted together, so that this happens at the same moment for any number of them.
     """
     clock[0] += 1 - clock[1]
     if max(now.longest(), after.longest()) > capacity:

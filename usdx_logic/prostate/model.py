@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from usdx_logic import __version__
-from usdx_logic.errors import UsdxError
+from usdx_logic.model_file import ModelFormat
 from usdx_logic.prostate.boundary import DESCRIPTORS, Profiles
 from usdx_logic.prostate.densities import BINS, bhattacharyya
 from usdx_logic.prostate.features import FEATURES
 from usdx_logic.whole_file import whole_file
 
-FORMAT = 1
 HIDDEN_UNITS = 32
-_LARGEST_FILE_BYTES = 2**22
+_FORMAT = ModelFormat("gland model", "gland_model", number=1, largest_bytes=2**22)
 _SHAPES = {
     "inside": (len(FEATURES), BINS),
     "outside": (len(FEATURES), BINS),
@@ -30,7 +25,6 @@ _SHAPES = {
     "hidden_biases": (HIDDEN_UNITS,),
     "output_weights": (HIDDEN_UNITS + 1,),
 }
-_DAMAGE = OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,36 +66,18 @@ class GlandModel:
         return trust * learned + (1.1 - trust) * profiles.by_rule()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        about = {"format": FORMAT, "usdx_version": __version__, "dimensions": self.dimensions, "cases": self.cases}
+        about = {"usdx_version": __version__, "dimensions": self.dimensions, "cases": self.cases}
         with whole_file(Path(path)) as draft, draft.open("wb") as file:
-            np.savez(file, gland_model=json.dumps(about), **{name: getattr(self, name) for name in _SHAPES})
+            _FORMAT.write(file, about, {name: getattr(self, name) for name in _SHAPES})
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> GlandModel:
-        path = Path(path)
-        try:
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as stored:  # type: ignore[arg-type]
-                return _from_arrays(stored, path.name)
-        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise UsdxError(f"Cannot read {path}: {error.strerror}.") from error
-        except _DAMAGE as error:
-            raise UsdxError(f"Cannot read {path}: it is damaged, or is not a gland model.") from error
-
-
-def _from_arrays(stored: Any, name: str) -> GlandModel:
-    if sum(member.file_size for member in stored.zip.infolist()) > _LARGEST_FILE_BYTES:
-        raise ValueError("far larger than any model")
-    about = json.loads(str(stored["gland_model"]))
-    if about["format"] != FORMAT:
-        raise UsdxError(f"{name} is a gland model in format {about['format']}; this USDx reads format {FORMAT}.")
-    arrays = {key: stored[key].astype(np.float32) for key in _SHAPES}
-    if (
-        about["dimensions"] not in (2, 3)
-        or not 0 < about["cases"] < 2**31
-        or not all(_is_sound(*named) for named in arrays.items())
-    ):
-        raise ValueError("not what training writes")
-    return GlandModel(about["dimensions"], int(about["cases"]), **arrays, name=name)
+        with _FORMAT.opened(path) as (about, stored):
+            arrays = {key: stored[key].astype(np.float32) for key in _SHAPES}
+            is_described = about["dimensions"] in (2, 3) and 0 < about["cases"] < 2**31
+            if not (is_described and all(_is_sound(*named) for named in arrays.items())):
+                raise ValueError("not what training writes")
+            return GlandModel(about["dimensions"], int(about["cases"]), **arrays, name=Path(path).name)
 
 
 def _is_sound(name: str, array: np.ndarray) -> bool:

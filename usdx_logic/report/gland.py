@@ -1,16 +1,15 @@
 """The prostate's part of a report."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from usdx_logic.image import Image
 from usdx_logic.prostate import GlandMeasurements
 from usdx_logic.prostate.flows import Distribution
 from usdx_logic.prostate.measurements import MEASURES, bounding_box
 from usdx_logic.prostate.settings import DISTRIBUTION_TITLES, GLAND_COLOUR
+from usdx_logic.report.chart import Line, line_chart
 from usdx_logic.report.page import Picture, Section
 from usdx_logic.report.slices import View, outlined_png
 
@@ -57,14 +56,7 @@ def _cuts(image: Image, mask: np.ndarray, axes_ijk: Sequence[int]) -> list[Pictu
 
 
 def _plot(distribution: Distribution) -> Picture:
-    figure = Figure(figsize=(4, 2.4), dpi=100)
-    axes = figure.add_axes((0.03, 0.12, 0.94, 0.85), yticks=[])
-    axes.spines[["left", "top", "right"]].set_visible(False)
-    if distribution.start is not None:
-        axes.plot(distribution.values, distribution.start, color="0.75", label="Start")
-    axes.plot(distribution.values, distribution.current, color="tab:blue", label="Result")
-    axes.plot(distribution.values, distribution.model, "--", color="0.1", label="Model")
-    axes.legend(frameon=False)
-    file = io.BytesIO()
-    figure.savefig(file, format="png")
-    return Picture(f"{DISTRIBUTION_TITLES[distribution.name]}: match {distribution.similarity:.3f}", file.getvalue())
+    lines = [] if distribution.start is None else [Line(distribution.start, "#bbbbbb", "Start")]
+    lines += [Line(distribution.current, "#1f77b4", "Result"), Line(distribution.model, "#1c2430", "Model", True)]
+    caption = f"{DISTRIBUTION_TITLES[distribution.name]}: match {distribution.similarity:.3f}"
+    return line_chart(caption, distribution.values, lines)

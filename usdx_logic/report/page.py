@@ -9,15 +9,18 @@ import jinja2
 
 from usdx_logic import __version__
 
+TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+
 
 @dataclass(frozen=True)
 class Picture:
     caption: str
-    png: bytes
+    content: bytes
+    kind: str = "png"
 
     @property
     def url(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+        return f"data:image/{self.kind};base64,{base64.b64encode(self.content).decode()}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,5 @@ class Section:
 
 def write_report(path: Path, sections: Sequence[Section], template: str = "page.html", **more: object) -> None:
     """Another template extends page.html, and is given `more`."""
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    page = templates.get_template(template).stream(sections=sections, version=__version__, **more)
+    page = TEMPLATES.get_template(template).stream(sections=sections, version=__version__, **more)
     page.dump(str(path), "utf-8", errors="replace")

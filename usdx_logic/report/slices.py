@@ -36,13 +36,17 @@ def outlined_png(image: Image, view: View, outlines: Sequence[tuple[np.ndarray, 
     pixel_to_ijk = np.linalg.inv(image.ijk_to_ras) @ view.pixel_to_ras(pixels)
 
     def cut(array: np.ndarray) -> np.ndarray:
-        return resample(device, device.upload(array, np.float32), pixel_to_ijk, (1, pixels, pixels))[0]
+        values = (
+            device.upload(array).view(np.uint8) if array.dtype in (bool, np.uint8) else device.upload(array, np.float32)
+        )
+        return resample(device, values, pixel_to_ijk, (1, pixels, pixels))[0]
 
     grey = cut(image.array)
     black, white = np.nanpercentile(grey[::3, ::3], [0, 99.8])
-    picture = np.repeat(np.nan_to_num((grey - black) / (white - black or 1)).clip(0, 1)[..., np.newaxis], 3, axis=2)
+    shades = np.nan_to_num(255 * (grey - black) / (white - black or 1)).clip(0, 255).astype(np.uint8)
+    picture = np.dstack([shades] * 3)
     for mask, colour in outlines:
-        picture[np.any(np.gradient((cut(mask) > 0.5).astype(np.float32)), axis=0)] = colour
+        picture[np.any(np.gradient((cut(mask) > 0.5).astype(np.float32)), axis=0)] = np.multiply(colour, 255)
     file = io.BytesIO()
-    PIL.Image.fromarray((255 * picture).astype(np.uint8)).save(file, "png", compress_level=3)
+    PIL.Image.fromarray(picture).save(file, "png", compress_level=1)
     return file.getvalue()

@@ -6,9 +6,9 @@ import numpy as np
 
 from usdx_logic.cardiac import Landmarks, VentricleResult
 from usdx_logic.image import Image
+from usdx_logic.report.chart import Line, line_chart
 from usdx_logic.report.page import Picture, Section, Table
 from usdx_logic.report.slices import View, outlined_png
-from usdx_logic.report.volume_curve import volume_curve_png
 
 CAVITY_COLOUR = (0.95, 0.3, 0.25)
 
@@ -50,7 +50,7 @@ def ventricle_section(frames: Sequence[Image], result: VentricleResult, two_cham
         )
         pictures += _contours(two_chamber, other.masks, other.landmarks, ends)
     if len(frames) > 2:
-        pictures.insert(0, [Picture("Volume through the loop", volume_curve_png(result))])
+        pictures.insert(0, [_volume_curve(result)])
 
     tables = [Table("Indices", ("Name", "Value"), listed(_DETAILS))]
     if len(result.beats) > 1:
@@ -72,6 +72,19 @@ def ventricle_section(frames: Sequence[Image], result: VentricleResult, two_cham
             f"Volumes are {method}. The cavity ends at the mitral ring and includes the papillary muscles.",
             f"Device: {result.device}.",
         ],
+    )
+
+
+def _volume_curve(result: VentricleResult) -> Picture:
+    ends = (("ED", result.ed_frame), ("ES", result.es_frame))
+    return line_chart(
+        "Volume through the loop",
+        result.times_s or range(len(result.volumes_ml)),
+        [Line(result.volumes_ml, "#d9483b")],
+        width=800,
+        x_label="Time, s" if result.times_s else "Frame",
+        y_label="Volume, mL",
+        marks=[(name, frame) for name, frame in ends if frame is not None],
     )
 
 

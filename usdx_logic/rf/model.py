@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import json
+import io
 import os
-import zipfile
-import zlib
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from usdx_logic.compute import Array, Device, Launch, choose_device
+from usdx_logic.compute.cache import cached_path, store
 from usdx_logic.errors import UsdxError
+from usdx_logic.model_file import ModelFormat
 from usdx_logic.rf.calibration import Calibration
 from usdx_logic.rf.classifiers import Classifier, GaussianSum, Quadratic, Scoring
 from usdx_logic.rf.probe import Probe
@@ -22,8 +24,7 @@ from usdx_logic.whole_file import whole_file
 
 DEMO = "demo"
 PHANTOM_NOTICE = "The model was trained on a phantom. Its map says nothing about a patient."
-_FORMAT = 1
-_LARGEST_BYTES = 1 << 28
+_FORMAT = ModelFormat("ProstateCAD model", "tissue_model", number=1, largest_bytes=2**28)
 _CLASSIFIERS = {"GaussianSum": GaussianSum, "Quadratic": Quadratic}
 
 
@@ -114,46 +115,36 @@ class TissueModel:
 
     def write(self, file: BinaryIO) -> None:
         description = {
-            "format": _FORMAT,
             "classifier": type(self.classifier).__name__,
             **{name: asdict(getattr(self, name)) for name in ("settings", "acquisition", "calibration")},
             **{name: getattr(self, name) for name in ("threshold", "origin", "is_phantom", "figures")},
         }
-        arrays = {"mean": self.mean, "scale": self.scale, **vars(self.classifier)}
-        np.savez_compressed(file, tissue_model=json.dumps(description, default=np.generic.item), **arrays)
+        _FORMAT.write(file, description, {"mean": self.mean, "scale": self.scale, **vars(self.classifier)})
 
     @staticmethod
     def load(source: str | os.PathLike[str] | BinaryIO) -> TissueModel:
         """A saved model, or for "demo" the one that is trained on the simulator."""
         if str(source) == DEMO:
-            from usdx_logic.learning.demo import demo_model  # scikit-learn is slow to import
-
-            return demo_model()
-        try:
-            with np.lib.npyio.NpzFile(source, allow_pickle=False) as arrays:  # type: ignore[arg-type]
-                return _from_arrays(arrays)
-        except OSError as error:
-            raise UsdxError(f"Cannot read the model {source}: {error.strerror or error}.") from error
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            TypeError,
-            ValueError,
-            RuntimeError,
-            MemoryError,
-            OverflowError,
-        ) as error:
-            raise UsdxError(f"{source} is damaged, or is not a ProstateCAD model.") from error
+            return _demo()
+        with _FORMAT.opened(source) as (described, arrays):
+            return _from_arrays(described, arrays)
 
 
-def _from_arrays(arrays: Any) -> TissueModel:
-    if sum(member.file_size for member in arrays.zip.infolist()) > _LARGEST_BYTES:
-        raise ValueError("far larger than any model")
-    described = json.loads(str(arrays["tissue_model"]))
-    if described["format"] != _FORMAT:
-        raise UsdxError(f"The model is in format {described['format']}; this version of USDx reads format {_FORMAT}.")
+@cache
+def _demo() -> TissueModel:
+    """Trained once for each state of USDx's source, since that takes longer than mapping a hundred frames."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    path = cached_path("".join(source.read_text(encoding="utf-8") for source in sources), ".npz")
+    with suppress(UsdxError):
+        return TissueModel.load(path)
+    from usdx_logic.learning.demo import demo_model
+
+    demo_model().write(file := io.BytesIO())
+    store(path, file.getvalue())
+    return TissueModel.load(path)
+
+
+def _from_arrays(described: Any, arrays: Any) -> TissueModel:
     kind, acquisition = _CLASSIFIERS[described["classifier"]], described["acquisition"]
     if any(arrays[member.name].ndim for member in fields(kind) if member.type in (float, "float")):
         raise ValueError("an array in place of a number")

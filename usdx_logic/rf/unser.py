@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr
 
 from usdx_logic.compute import Array, Device, Launch
 from usdx_logic.compute.language import add_up
@@ -58,7 +57,7 @@ def unser_launches(
         bins=len(ramp),
         ramp=device.upload(ramp, np.float32),
         closeness=device.upload(1 / (1 + (ramp - settings.grey_levels) ** 2), np.float32),
-        entropy_of_count=device.upload(entr(np.linspace(0, 1, int(tiles.samples_per_roi) + 1)), np.float32),
+        entropy_of_count=device.upload(_entropies(int(tiles.samples_per_roi)), np.float32),
     )
     counts = device.xp.empty((tiles.count, max(plan.counted, 1), 2 * plan.bins), np.int16)
     squares = device.xp.empty((tiles.count, plan.directions), np.float32)
@@ -177,3 +176,9 @@ class _Histogram:
         for at in range(self.start, self.start + self.bins):
             total = add_up(total, entropy_of_count[self.counts[at]])
         return total
+
+
+def _entropies(samples: int) -> np.ndarray:
+    """-p log p, for every count of the samples."""
+    shares = np.arange(samples + 1) / samples
+    return -shares * np.log(np.maximum(shares, 1 / samples))

@@ -17,4 +17,7 @@ if unknown := set(options.names) - set(names):
 device = choose_device(options.device)
 print(f"Device: {device.description}")
 for name in options.names or names:
-    importlib.import_module(f"{__package__}.bench_{name}").main(device)
+    try:
+        importlib.import_module(f"{__package__}.bench_{name}").main(device)
+    except ModuleNotFoundError as error:  # a machine with a GPU may have only the numerics' packages
+        print(f"\nThe rest of {name} needs {error.name}.")

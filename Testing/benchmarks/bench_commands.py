@@ -10,17 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from Testing.benchmarks.measure import print_table, timed
+from Testing.benchmarks.measure import device_name, print_table, size_of, timed
 
 USDX = [sys.executable, "-m", "usdx_logic.cli"]
 
 
 def main(device):
-    try:
-        import SimpleITK  # noqa: F401
-    except ImportError:
-        print("\nThe commands need SimpleITK.")
-        return
+    import SimpleITK  # noqa: F401
+
     with tempfile.TemporaryDirectory() as folder:
         imports_s, _ = timed(lambda: process([sys.executable, "-c", "import numpy, numba, SimpleITK"]))
         print(f"\nImporting numpy, numba and SimpleITK: {imports_s:.2f} s")
@@ -76,14 +73,16 @@ def jobs(folder, device):
         write_image(image, folder / f"{name}.nrrd")
         return folder / f"{name}.nrrd"
 
-    def size(image):
-        return " x ".join(map(str, image.size_ijk[image.size_ijk > 1]))
-
-    options = ["--device", "cpu" if device.description.startswith("CPU") else "cuda", "-o"]
+    options = ["--device", device_name(device), "-o"]
     for spacing_mm in (1.5, 0.6):
         frames = echo_exam(400, spacing_mm=spacing_mm).frames
         arguments = ["lv", saved(frames[0], "ED"), saved(frames[1], "ES"), *options, folder / "lv"]
-        yield f"lv, two of {size(frames[0])}", lambda f=frames: segment_lv(f, device=device), arguments, spacing_mm > 1
+        yield (
+            f"lv, two of {size_of(frames[0])}",
+            lambda f=frames: segment_lv(f, device=device),
+            arguments,
+            spacing_mm > 1,
+        )
 
     for side in (64, 256):
         image, seed = noisy_blob(side, seed=3)[0], [*[side // 2] * 3, 5]
@@ -101,7 +100,7 @@ def jobs(folder, device):
         ]
         start = seed_mask(image, [seed])
         yield (
-            f"levelset, {size(image)}",
+            f"levelset, {size_of(image)}",
             lambda i=image, s=start: evolve(i, s, Threshold(100, 200), device=device),
             arguments,
             side < 99,
@@ -110,7 +109,7 @@ def jobs(folder, device):
     for dimensions, spacing_mm in ((2, 0.2), (3, 0.4)):
         image = trus_exam(dimensions=dimensions, spacing_mm=spacing_mm).image
         arguments = ["prostate", "segment", saved(image, "trus"), *options, folder / "prostate"]
-        yield f"prostate segment, {size(image)}", lambda i=image: segment_prostate(i, device=device), arguments, True
+        yield f"prostate segment, {size_of(image)}", lambda i=image: segment_prostate(i, device=device), arguments, True
 
     (folder / "probe.json").write_text(json.dumps(PROBE.as_fields()))
     mapper = TissueMapper(PROBE, TissueModel.load("demo"), device=device)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from Testing.benchmarks.measure import print_table, timed
+from Testing.benchmarks.measure import device_name, print_table, timed
 from usdx_logic.cardiac import Landmarks, correct_lv, segment_lv
 from usdx_logic.phantoms import echo_exam, echo_loop
 
@@ -27,7 +27,7 @@ def main(device):
 
     exam, beat = echo_exam(), echo_loop(frames=FRAMES)
     panel = scenes.open_panel("LVLevelSet")
-    logic, name = panel.logic, "cpu" if device.description.startswith("CPU") else "cuda"
+    logic, name = panel.logic, device_name(device)
     logic.parameters().device = name
 
     def each_way(frames, times_s, nodes, repeats):

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 
-from Testing.benchmarks.measure import print_table
+from Testing.benchmarks.measure import device_name, print_table
 
 AFTERMATH_S = 0.5  # Timers that a result starts belong to its job.
 
@@ -45,7 +45,7 @@ JOBS = {
 def main(device):
     def row(module):
         with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-m", __name__, module, "cpu" if "CPU" in device.description else "cuda"]
+            command = [sys.executable, "-m", __name__, module, device_name(device)]
             printed = subprocess.check_output(command, env=os.environ | {"USDX_CACHE": cache})
         load_s, *runs = json.loads(printed)
         stalls = (f"{1000 * stall_s:.0f} ms in {whole_s:.1f} s" for stall_s, whole_s in runs)
@@ -73,7 +73,7 @@ def longest_stall_s(panel):
     return longest_s, ended_s - started_s
 
 
-def measure_here(module, device_name):
+def measure_here(module, device):
     from Testing import host
     from Testing.host.views import open_views
     from Testing.modules import scenes
@@ -84,7 +84,7 @@ def measure_here(module, device_name):
     load_s = time.perf_counter() - started_s
     with open_views():
         panel = scenes.open_panel(module)
-        panel.parameters.device = device_name
+        panel.parameters.device = device
         JOBS[module][1](panel)
         assert "numba" not in sys.modules, "The first run must include the import"
         return load_s, longest_stall_s(panel), longest_stall_s(panel)

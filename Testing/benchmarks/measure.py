@@ -31,6 +31,14 @@ def peak_bytes(job):
         tracemalloc.stop()
 
 
+def device_name(device):
+    return "cpu" if device.description.startswith("CPU") else "cuda"
+
+
+def size_of(image):
+    return " x ".join(map(str, image.size_ijk[image.size_ijk > 1]))
+
+
 def print_table(title, header, rows):
     """As Markdown, ready for the docs. Rows are printed as they arrive."""
     print(f"\n### {title}\n")

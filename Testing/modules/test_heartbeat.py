@@ -65,8 +65,8 @@ def test_a_3d_loop_plays_with_the_librarys_outlines_and_exports_them(beat, views
         slicer.mrmlScene.RemoveNode(nodes_of("Model")[-1])
         size = vtk.vtkMassProperties(input_data=mesh)
         assert size.GetVolume() / 1000 == pytest.approx(result.volumesMl[frame], rel=0.06)
-        middle = beat.frames[0].to_ras(np.mean(np.nonzero(mask)[::-1], axis=1))
-        assert np.linalg.norm(mesh.GetCenter() - middle) < 10
+        inside = beat.frames[0].to_ras(np.argwhere(mask)[:, ::-1])
+        assert np.linalg.norm(mesh.GetCenter() - (inside.min(axis=0) + inside.max(axis=0)) / 2) < 2
     assert red_pixels[result.edFrame] > 1.1 * red_pixels[result.esFrame] > 0
 
 

@@ -118,6 +118,16 @@ def test_jobs_that_the_gpu_has_no_room_for_give_the_cpus_result_and_say_so(full_
         assert result.warnings[-1] == GPU_IS_FULL and result.device.startswith("CPU")
 
 
+def test_a_correction_goes_on_on_the_cpu(full_gpu):
+    from usdx_logic.cardiac import correct_lv, segment_lv
+
+    frames = heart()[0]
+    found = segment_lv(frames, device="cpu")
+    with pytest.warns(UserWarning, match=GPU_IS_FULL):
+        redrawn = next(correct_lv(frames, found.memory, {}, 0, device=full_gpu))
+    np.testing.assert_array_equal(redrawn.mask, found.masks[0])
+
+
 def test_the_live_map_carries_on_on_the_cpu(full_gpu):
     from usdx_logic.phantoms.rf import PROBE, rocking_probe
     from usdx_logic.rf.live import LiveMap

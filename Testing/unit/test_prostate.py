@@ -62,6 +62,11 @@ def test_a_loose_or_a_tight_box_gives_the_same_area(flat):
         assert segment_prostate(flat.image, box).mask.sum() == pytest.approx(flat.mask.sum(), rel=0.08)
 
 
+def test_a_box_that_fills_the_image_does_no_harm(solid, flat):
+    for exam in (solid, flat):
+        assert dice(segment_prostate(exam.image, [0, 0, 0, *exam.image.size_ijk - 1]).mask, exam.mask) > 0.94
+
+
 def test_a_2d_image_gives_an_area_and_never_a_volume(flat):
     result = segment_prostate(flat.image, flat.box, psa_ng_ml=8)
     assert result.area_mm2 == pytest.approx(flat.mask.sum() * 0.4**2, rel=0.06)

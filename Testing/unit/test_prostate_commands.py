@@ -132,7 +132,7 @@ def test_a_bad_training_set_names_the_file_and_keeps_the_earlier_model(folders, 
 def test_a_damaged_model_is_named_and_nothing_is_written(folders, model_file, tmp_path, capsys):
     (tmp_path / "cut.npz").write_bytes(model_file.read_bytes()[:-200])
     assert usdx("segment", folders[0] / "a.nii.gz", "-o", tmp_path / "out", "--model", tmp_path / "cut.npz") == 2
-    assert "cut.npz: it is damaged" in capsys.readouterr().err
+    assert "cut.npz is damaged" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
 
 

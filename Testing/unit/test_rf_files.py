@@ -258,3 +258,11 @@ def test_real_clarius_iq_has_the_layout_that_we_read(data, tmp_path):
     assert frames.shape == (1, 104 * 12, 352)
     upper, lower = frames[0][:, :-1], frames[0][:, 1:]
     assert abs(np.vdot(upper, lower)) > 0.8 * np.linalg.norm(upper) * np.linalg.norm(lower)
+
+
+def test_ultrasonix_focal_zones_are_joined_and_a_steady_tone_is_left_alone(tmp_path):
+    true = np.random.default_rng(0).normal(0, 500, (1, 32, 1200)).astype("<i2")
+    zones = np.concatenate([true[..., :500], true[..., 372:900], true[..., 772:]], axis=2)
+    np.testing.assert_array_equal(read_rf(ultrasonix(tmp_path, zones)).frames[:], true)
+    tone = (500 * np.sin(np.arange(1200) * np.pi / 4 + true[..., :1])).astype("<i2")
+    np.testing.assert_array_equal(read_rf(ultrasonix(tmp_path, tone)).frames[:], tone)

@@ -202,14 +202,13 @@ def test_the_bmode_of_real_ultrasonix_rf_is_the_scanners_own(data):
     pixel_mm = 38.4 / theirs.shape[1]  # and its pixels are square
     rows, columns = np.indices(theirs.shape)
     x_mm, y_mm = (columns + 0.5) * pixel_mm - 19.2, rows * pixel_mm
-    # The RF holds three focal zones that overlap by 128 samples, which the scanner's picture has joined.
-    assert "128 samples in 2 places" in recording.warnings[0]
-    ours = cut(result.bmode, x_mm, y_mm + 128 * recording.probe.sample_mm * np.digitize(y_mm, [13.4, 23.4]))
+    assert "3 focal zones" in recording.warnings[0]
+    ours = cut(result.bmode, x_mm, y_mm)
     assert likeness(ours, theirs, rows > 15) > 0.88 > likeness(ours[:, ::-1], theirs, rows > 15)
     inclusion = (rows > 215) & (rows < 315) & (columns > 225)
     assert likeness(ours, theirs, inclusion) > 0.85
     assert mapper.calibration.echo_hz == pytest.approx(5.5e6, rel=0.05)
-    assert np.isfinite(result.roi_features["nakagami_m"][:, 2:36]).all()
+    assert np.isfinite(result.roi_features["nakagami_m"][:, 2:31]).all()
 
 
 def test_the_bmode_of_real_bk_iq_is_the_picture_that_plus_made(data):

@@ -105,12 +105,13 @@ def test_the_probe_is_found_whichever_way_the_fan_points(flat, degrees):
 def test_a_screenshot_with_text_calipers_and_an_off_centre_fan_gives_the_same_contour(flat, tmp_path):
     image, _ = flat
     rows, columns = image.array.shape[1:]
-    screen = PIL.Image.new("L", (columns + 120, rows + 50))
+    screen = PIL.Image.new("L", (columns + 120, rows + 130))
     screen.paste(PIL.Image.fromarray(image.array[0]), (100, 30))
     pen = PIL.ImageDraw.Draw(screen)
     pen.text((5, 5), "DOE, JANE  70 bpm  MI 1.2  TIS 0.4", fill=255)
     pen.text((100, 35), "2D 55%", fill=255)
     pen.rectangle((10, 40, 20, 120), fill=200)
+    pen.rectangle((10, rows + 50, columns + 110, rows + 120), fill=90)  # a banner that is larger than the fan
     pen.text((100 + columns // 2, 30 + rows // 2), "+", fill=255)
     screen.save(tmp_path / "screen.jpg", quality=95)
     mask = segment_lv([read_image(tmp_path / "screen.jpg", spacing_mm=(1.4, 1.4))]).masks[0]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from warnings import warn
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from usdx_logic.cardiac.search import Search
 from usdx_logic.cardiac.tracing import draw_frame, recall, trace_view
 from usdx_logic.cardiac.view import View, standard_view
 from usdx_logic.compute import Device, choose_device
+from usdx_logic.compute.fallback import GPU_IS_FULL, cpu_instead_of, is_gpu_full
 from usdx_logic.errors import UsdxError
 from usdx_logic.image import Image
 from usdx_logic.progress import Progress
@@ -42,17 +44,34 @@ def correct_lv(
     One frame or two are quick enough to be traced afresh, and so come out as segment_lv would give them.
     memory is from the result of segment_lv. landmarks holds all the user's points, for all frames.
     """
-    progress = progress or Progress()
+    device, progress = choose_device(device), progress or Progress()
+    try:
+        yield from _redrawn(frames, memory, landmarks, frame, device, progress)
+    except Exception as error:
+        if not is_gpu_full(device, error):
+            raise
+        warn(GPU_IS_FULL, stacklevel=2)
+        yield from _redrawn(frames, memory, landmarks, frame, cpu_instead_of(device), progress)
+
+
+def _redrawn(
+    frames: Sequence[Image],
+    memory: str,
+    landmarks: Mapping[int, Landmarks],
+    frame: int,
+    device: Device,
+    progress: Progress,
+) -> Iterator[Redrawn]:
     grid, found = recall(memory)
     if len(frames) != len(found):
         raise UsdxError(f"The result has {len(found)} frames but the loop has {len(frames)}. Segment it again.")
     for n, placed in landmarks.items():
         require_placed_in(placed, frames[n])
     if len(frames) <= 2:
-        traced = trace_view(choose_device(device), frames, landmarks, None, progress)
+        traced = trace_view(device, frames, landmarks, None, progress)
         yield from (Redrawn(n, traced.masks[n], traced.landmarks[n]) for n in (frame, 1 - frame)[: len(frames)])
         return
-    search = Search(choose_device(device), grid)
+    search = Search(device, grid)
     corrected = {n for n, placed in landmarks.items() if len(placed.points_ras)}
 
     @cache

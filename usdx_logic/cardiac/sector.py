@@ -30,10 +30,16 @@ def padding_value(image: Image) -> float:
 
 
 def fan(array: np.ndarray, padding: float) -> np.ndarray:
-    """The largest patch that differs from the padding by more than JPEG's ripple. This leaves out burned-in text."""
+    """Of the patches that differ from the padding by more than JPEG's ripple, the one with the most texture.
+
+    This leaves out burned-in text, and flat banners even if they are larger.
+    """
     difference = np.abs(array - np.float32(padding))
-    pieces, _ = ndimage.label(difference > _RIPPLE * difference.max())
-    return pieces == 1 + np.bincount(pieces.ravel(), minlength=2)[1:].argmax()
+    ripple = _RIPPLE * difference.max()
+    pieces, _ = ndimage.label(difference > ripple)
+    axis = int(np.argmax(array.shape))
+    textured = pieces[np.abs(np.diff(difference, axis=axis, prepend=0)) > ripple]
+    return pieces == 1 + np.bincount(textured, minlength=2)[1:].argmax()
 
 
 def find_probe(image: Image) -> Probe | None:

@@ -31,22 +31,26 @@ def read_ultrasonix(path: Path) -> StoredRf:
     read = raw_frames(path, path.name, offset, (count, lines, samples), "<i2", _COUNTER_BYTES * has_counters)
     rates = {name: hz for name, hz in (("sampling_hz", sampling_hz), ("center_hz", center_hz)) if hz > 0}
     times_s = np.arange(count) / frames_per_s if frames_per_s > 0 else None
-    return StoredRf(count, read, rates | _PROBES.get(probe_id, {}), times_s, warnings=_zone_warnings(read(0)))
+    fields = rates | _PROBES.get(probe_id, {})
+    if not len(repeated := _repeated_samples(read(0))):
+        return StoredRf(count, read, fields, times_s)
+    joined = (
+        f"The lines hold {len(repeated) // _ZONE_OVERLAP + 1} focal zones. They were joined, so depths are true and "
+        f"each line is {len(repeated)} samples shorter than in the file."
+    )
+    return StoredRf(count, lambda number: np.delete(read(number), repeated, 1), fields, times_s, warnings=(joined,))
 
 
-def _zone_warnings(frame: np.ndarray) -> tuple[str, ...]:
+def _repeated_samples(frame: np.ndarray) -> np.ndarray:
     """With several focal zones, a line holds each zone's echoes in turn, and the header does not say so."""
     if frame.shape[1] < 4 * _ZONE_OVERLAP:
-        return ()
+        return np.empty(0, int)
     frame = frame[:: max(1, len(frame) // 16)]
     spectrum = np.fft.rfft(np.diff(frame - frame.mean(axis=0)))  # without ring-down and drift, which also repeat
     echo = np.fft.ifft(spectrum, frame.shape[1] - 1)
     echo /= np.abs(echo) + 1e-9
     agreement = (echo[:, :-_ZONE_OVERLAP] * echo[:, _ZONE_OVERLAP:].conj()).mean(axis=0)
     repeats = np.abs(np.convolve(agreement, np.full(_ZONE_OVERLAP, 1 / _ZONE_OVERLAP), "same")) > 0.5
-    if not (seams := np.count_nonzero(repeats[1:] > repeats[:-1])):
-        return ()
-    return (
-        f"The lines repeat {_ZONE_OVERLAP} samples in {seams} places, as with several focal zones. All below the last "
-        f"is drawn {seams * _ZONE_OVERLAP} samples too deep. For true depths, record with one focus.",
-    )
+    stretches = np.flatnonzero(np.diff(repeats, prepend=False, append=False)).reshape(-1, 2)
+    seams = stretches[np.ptp(stretches, axis=1) < 2 * _ZONE_OVERLAP].sum(axis=1) // 2  # a longer one is a steady tone
+    return (seams[:, np.newaxis] + np.arange(_ZONE_OVERLAP)).ravel()

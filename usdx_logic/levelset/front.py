@@ -29,6 +29,7 @@ class Front:
         self._roster = Roster(device, self.field, band)
         self._clock = xp.zeros(2, np.int32)
         self._motion: tuple[Term, float] | None = None
+        self._replay: Replay | None = None
         self._make_lists(len(band) // 2)
         self._mend()
 
@@ -100,5 +101,6 @@ class Front:
 
     def _make_lists(self, longest: int) -> None:
         self._capacity = 3 * longest + self.spare_slots
-        self._now, self._after = (Layers.empty(self.device, self._capacity) for _ in range(2))
-        self._replay: Replay | None = None
+        self._now: Layers = Layers.empty(self.device, self._capacity)
+        self._after: Layers = Layers.empty(self.device, self._capacity)
+        self._replay = None

@@ -26,6 +26,8 @@ _USUAL_SIZE_MM = np.array([53.0, 39.0, 45.0])  # width, height and length of a g
 _SEARCHED_SIZES = {0.8: 0.3, 1.0: 0.4, 1.25: 0.27, 1.5: 0.03}  # and how likely each is
 DRAWN_FACE_SD_MM, _FOUND_FACE_SD_MM, _SEARCHED_FACE_SD_MM = 2.0, 3.0, 4.0
 _SLACKS_MM = {-3.0: 0.27, 0.0: 0.45, 3.0: 0.24, 7.5: 0.04}
+_LARGE_BOX = 1.5  # times the usual gland
+_FAR_MM, _CHANCE_OF_FAR = {2: 17.0, 3: 13.0}, 0.04  # a slack at which the box says next to nothing
 # The rays are cast afresh for each row.
 _FITTING_WIDTHS_MM = ((4, 4, 3, 3, 2.5, 2.5), (2.5, 2, 2, 1.5, 1.5, 1.5))
 _SEARCHING_WIDTHS_MM = ((6, 5, 4, 4), (4, 3, 3, 2.5))
@@ -105,13 +107,28 @@ def guess_from_nothing(appearance: Appearance, evidence: Evidence, points_mm: np
 
 
 def guess_from_box(appearance: Appearance, evidence: Evidence, box_mm: np.ndarray, points_mm: np.ndarray) -> Guess:
-    """People draw a box loosely or tightly all round. This tries several such slacks, and weighs them."""
+    """People draw a box loosely or tightly all round. This tries several such slacks, and weighs them.
+
+    A box may also be far too large, as a new ROI that fills the image is. The gland is then searched for inside it.
+    """
+
+    def score(guess: Guess) -> float:
+        return fit_start(appearance, evidence, guess, _TRYING_WIDTHS_MM).score / 3  # it is too sure of itself
+
     sides_mm = np.ptp(box_mm, axis=0)
     inward_mm = [np.minimum(slack_mm, sides_mm / 4) * (sides_mm > 0) for slack_mm in _SLACKS_MM]
     guesses = [Guess(box_mm + np.array([each, -each]), DRAWN_FACE_SD_MM, points_mm) for each in inward_mm]
-    scores = np.array([fit_start(appearance, evidence, guess, _TRYING_WIDTHS_MM).score for guess in guesses])
-    weights = softmax(np.log([*_SLACKS_MM.values()]) + scores / 3)  # the scores are too sure of themselves
-    return replace(guesses[0], box_mm=np.average([guess.box_mm for guess in guesses], axis=0, weights=weights))
+    scores = np.array([*map(score, guesses)])
+    log_odds = np.log([*_SLACKS_MM.values()]) + scores
+    if scores.argmax() == len(scores) - 1 or np.any(sides_mm > _LARGE_BOX * _USUAL_SIZE_MM):
+        found = guess_from_nothing(appearance, evidence, points_mm)
+        found = replace(found, box_mm=np.clip(found.box_mm, *box_mm))
+        found_mm = np.ptp(found.box_mm, axis=0)
+        slack_mm = np.mean((sides_mm - found_mm)[sides_mm > 0]) / 2
+        is_far_inside = np.all(found_mm >= sides_mm / 4) and slack_mm > _FAR_MM[appearance.scan.dimensions]
+        if is_far_inside and np.log(_CHANCE_OF_FAR) + score(found) > log_odds.max():
+            return found
+    return replace(guesses[0], box_mm=np.average([each.box_mm for each in guesses], axis=0, weights=softmax(log_odds)))
 
 
 def _usual_box(scan: Scan, size: float) -> np.ndarray:

@@ -33,7 +33,8 @@ class ModelFormat:
         """The description and the arrays. Whatever is found wrong with them in the block becomes one message."""
         try:
             with np.lib.npyio.NpzFile(source, allow_pickle=False) as arrays:  # type: ignore[arg-type]
-                if sum(member.file_size for member in arrays.zip.infolist()) > self.largest_bytes:  # type: ignore[union-attr]
+                archive: Any = arrays.zip
+                if sum(member.file_size for member in archive.infolist()) > self.largest_bytes:
                     raise ValueError("far larger than any model")
                 description = json.loads(str(arrays[self.member]))
                 if (number := description["format"]) != self.number:

@@ -226,6 +226,15 @@ def test_progress_rises_previews_show_the_surface_and_cancel_stops_it():
         evolve(image, seed, Threshold(100, 200), progress=progress)
 
 
+def test_the_preview_of_a_large_image_is_thinned_and_stays_in_place():
+    image, previews = Image(np.zeros((2000, 1500), np.uint8), np.diag([0.5, 2, 3, 1])), []
+    seed = seed_mask(image, [(700, 900, 0, 40)])
+    evolve(image, seed, Curvature(), max_iterations=6, progress=Progress(on_preview=previews.append))
+    assert previews[0].array.size == image.array.size / 4
+    middle_ras = previews[0].to_ras(np.argwhere(previews[0].array < 0)[:, ::-1]).mean(axis=0)
+    assert middle_ras == pytest.approx(image.to_ras((700, 900, 0)), abs=0.5)
+
+
 @pytest.mark.parametrize(
     ("start", "cause"), [(np.zeros((8, 8, 8)), "empty"), (np.ones((8, 8, 8)), "fills"), (np.eye(8), "shape")]
 )

@@ -18,6 +18,7 @@ from usdx_logic.levelset.speeds.curvature import Curvature
 from usdx_logic.progress import Progress
 
 _DEFAULT_SMOOTHING_VOXELS = 0.1  # fills specks of noise, yet lets a vessel two voxels wide grow
+_MOST_PREVIEW_VOXELS = 2_500_000
 _BATCH = 6  # iterations between looks at the front. Even, so that a voxel that swings to and fro counts as still.
 _BATCHES_A_WAKING = 12  # a part that rests does not see distant changes, such as those of Chan and Vese's means
 _BATCHES_IN_PLACE = 4
@@ -70,7 +71,7 @@ def evolve(
     converged = settle(
         front,
         speed + smoothing_mm * Curvature(),
-        surface=lambda: image.with_array(np.array(device.download(front.phi))),
+        surface=lambda: _preview(image, front),
         time_step=time_step,
         max_iterations=max_iterations,
         tolerance=tolerance,
@@ -138,6 +139,13 @@ def cfl_time_step(speed: Speed, lattice: Lattice) -> float:
     advection = speed.top_speed * lattice.axes_per_mm.max()
     diffusion = 2 * speed.smoothing_mm * np.sum(lattice.axes_per_mm**2)
     return float(1 / (max(2 * advection, advection + diffusion) or 1))
+
+
+def _preview(image: Image, front: Front) -> Image:
+    """A large volume is thinned, or copying and drawing it would take longer than evolving it."""
+    step = int(np.ceil((image.array.size / _MOST_PREVIEW_VOXELS) ** (1 / image.dimensions)))
+    phi = np.array(front.device.download(front.phi[::step, ::step, ::step]))
+    return Image(phi, image.ijk_to_ras @ np.diag([*np.where(image.size_ijk > 1, step, 1), 1]))
 
 
 def _starting_shape(image: Image, initial: np.ndarray) -> np.ndarray:

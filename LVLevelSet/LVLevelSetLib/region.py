@@ -41,7 +41,7 @@ LOCALIZED_SPEEDS = ("local-chan-vese", "local-yezzi", "darker-inside")
 
 
 def speedLabels() -> dict[str, str]:
-    """By the keys of usdx_logic.levelset.SPEEDS, which cannot be imported until numba is installed."""
+    """By the keys of usdx_logic.levelset.SPEEDS, which is too slow to import as Slicer starts."""
     return {
         "threshold": _("Threshold"),
         "chan-vese": _("Chan-Vese"),

@@ -36,7 +36,7 @@ class Options:
     frameRateHz: float | None = None
 
     def keywords(self, timesS: list[float] | None) -> dict[str, Any]:
-        """For segment_lv and cardiac_indices. The first call imports numba, so a job makes it on its worker."""
+        """For segment_lv and cardiac_indices. The first call imports SciPy, so a job makes it on its worker."""
         from usdx_logic.cardiac import body_surface_m2
 
         surfaceM2 = self.bodySurfaceM2

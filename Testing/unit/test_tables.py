@@ -1,4 +1,5 @@
 import csv
+import re
 
 import openpyxl
 import pytest
@@ -73,3 +74,8 @@ def test_text_stays_text_in_a_spreadsheet_and_comes_back_as_it_was(tmp_path):
     with (tmp_path / "t.csv").open(encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file))[1:] == [*([f"'{text}", "-1.5"] for text in formulas), ["-4.5", ""]]
     assert [name for name, _, _ in read(tmp_path / "t.csv")] == [*formulas, "-4.5"]
+
+
+def test_numbered_columns_are_taken_in_the_order_of_their_numbers(tmp_path):
+    (row,) = read_table(table(tmp_path, "mask_10,case,Mask 2,mask\na,b,c,d\n"), KNOWN)
+    assert row.series(re.compile(r"mask(_\d+)?")) == ["mask", "mask_2", "mask_10"]

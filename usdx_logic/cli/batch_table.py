@@ -76,7 +76,7 @@ def read_cases(table: Path, default_job: str | None) -> list[Case]:
 
 
 def _case(row: Row, job: str, parsers: dict[str, Parser]) -> Case:
-    image_columns = list(filter(_IMAGE_COLUMN.fullmatch, row.cells))
+    image_columns = row.series(_IMAGE_COLUMN)
     images = [name for column in image_columns for name in file_list(row.text(column))]
     name = case_name(row) or (re.sub(r"(\.se[gq])?\.\w+(\.gz)?$", "", images[0]) if images else f"row {row.line}")
     actions = _actions(parsers[job]) if job in parsers else {}

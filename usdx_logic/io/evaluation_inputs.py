@@ -88,7 +88,7 @@ def _row_entry(row: Row) -> Entry:
             if name == "ef_percent" and 0 < value < 1:
                 raise row.error(name, f"{value:g} looks like a fraction; give the EF in per cent")
             entry.numbers[name] = value
-    for column in row.cells:
+    for column in row.series(_MASK_COLUMN):
         if (match := _MASK_COLUMN.fullmatch(column)) and row.text(column):
             if phase := match[1] or match[2]:
                 entry.phases[phase] = len(entry.masks)

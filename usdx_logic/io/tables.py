@@ -36,6 +36,11 @@ class Row:
         text = self.cells.get(column, "")
         return "" if text.lower() in _BLANKS else text
 
+    def series(self, pattern: re.Pattern[str]) -> list[str]:
+        """The columns that match, by the number that they end in and then by name, wherever they stand."""
+        columns = sorted(filter(pattern.fullmatch, self.cells))
+        return sorted(columns, key=lambda column: int((re.findall(r"\d+$", column) or [0])[0]))
+
     def number(self, column: str, *units: str) -> float | None:
         """The cell may end with one of the units."""
         return self.parse_number(self.text(column), column, *units) if self.text(column) else None

@@ -13,6 +13,8 @@ from usdx_logic.levelset.roster import Roster
 from usdx_logic.levelset.speed import Term
 from usdx_logic.levelset.start import starting_phi
 
+_LEAST_ROOM = 1.7  # times the longest list, which grows within an iteration and through a batch
+
 
 class Front:
     """image and initial are (k, j, i) arrays on the device; see starting_phi. NaN in the image is unknown."""
@@ -94,13 +96,13 @@ class Front:
         self._now.clear()
         self._after.clear()
         self._roster.enlist(runs, self._now)
-        if 2 * (longest := self._now.longest(self.device)) >= self._capacity:
+        if _LEAST_ROOM * (longest := self._now.longest(self.device)) >= self._capacity:
+            del self._now, self._after  # before their successors take up memory
             self._make_lists(longest)
             self._roster.enlist(runs, self._now)
         self.awake: Array = self._now.active.contents(self.device)
 
     def _make_lists(self, longest: int) -> None:
-        self._capacity = 3 * longest + self.spare_slots
+        self._capacity, self._replay = 2 * longest + self.spare_slots, None
         self._now: Layers = Layers.empty(self.device, self._capacity)
         self._after: Layers = Layers.empty(self.device, self._capacity)
-        self._replay = None

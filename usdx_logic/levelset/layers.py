@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from usdx_logic.levelset.speed import Term
 
 ACTIVE, FIRST, SECOND, FAR = 0.5, 1.5, 2.5, 3.0
-RUN = 4  # voxels that rest and wake together; see roster.py
+RUN = 8  # voxels that rest and wake together; see roster.py
 _HAIR = 1e-6  # keeps a rounded value off the edge of its layer
 _LONGEST_STEP = 0.9  # of phi. Half a voxel along a diagonal is 0.87; beyond 1, the front would skip a layer.
 

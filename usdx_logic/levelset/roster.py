@@ -13,7 +13,7 @@ from usdx_logic.compute import Array, Device, Launch
 from usdx_logic.compute.language import known_or
 from usdx_logic.levelset.layers import ACTIVE, FAR, FIRST, RUN, Field, Layers
 
-_STEPS_A_VOXEL = 2048.0  # so that a run's sum fits 16 bits
+_STEPS_A_VOXEL = 1024.0  # so that a run's sum fits 16 bits
 _OUTER_LAYERS = 2
 
 

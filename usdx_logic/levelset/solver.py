@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -71,14 +72,15 @@ def evolve(
     converged = settle(
         front,
         speed + smoothing_mm * Curvature(),
-        surface=lambda: _preview(image, front),
+        surface=partial(_preview, image, front),
         time_step=time_step,
         max_iterations=max_iterations,
         tolerance=tolerance,
         progress=progress,
     )
-    phi = front.lattice.interior(device.download(front.field.phi))
-    return Evolution(phi < 0, phi, front.iterations, converged, device.description)
+    phi, iterations = front.lattice.interior(device.download(front.field.phi)), front.iterations
+    del front  # makes room for the mask
+    return Evolution(phi < 0, phi, iterations, converged, device.description)
 
 
 def settle(

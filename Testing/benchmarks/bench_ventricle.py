@@ -9,7 +9,7 @@ from usdx_logic.cardiac import segment_lv
 from usdx_logic.evaluation.overlap import dice
 from usdx_logic.phantoms import echo_exam, echo_loop
 
-HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(500, 524), range(530, 538)  # tuning used 0-19, 300-341 and 600-629
+HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(700, 724), range(730, 738)  # tuning saw only seeds below 700
 
 
 def permuted(image, axes):

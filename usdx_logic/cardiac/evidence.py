@@ -41,7 +41,7 @@ WALL_CUES = (
     Cue(4.5, 4, _APICAL, Spot(1, 0), _BLOOD),  # experts trace half way up the wall's ramp, where it is no longer blood
     Cue(4, 0, _APICAL, 0.0, _BLOOD),
     Cue(4.5, 0, _MIDDLE, Spot(1, 5), Spot(1, -5)),  # in a volume this would meet the papillary muscles
-    Cue(2, 12, _MIDDLE, Spot(1, 9), Spot(1, -2)),
+    Cue(2, 8, _MIDDLE, Spot(1, 9), Spot(1, -2)),
     Cue(6, 28, _MIDDLE, Spot(1, 1), _BLOOD),
     Cue(5, 50, _BASAL, Spot(1, 2.5), Spot(1, -1.5)),
     Cue(6.5, 10, _BASAL, Spot(1, 9), Spot(1, -2)),

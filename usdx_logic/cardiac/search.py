@@ -31,7 +31,7 @@ _SWEEPS = (6, 3, 3)  # rounds in each
 
 # Cues are means over the wall, so in a volume a small bullet that hugs its one bright side could beat the true one.
 # The score therefore grows with these powers of radius and length, most of all while the search is still wide.
-_SIZE_POWERS_AT_FIRST, _SIZE_POWERS = (0.3, 0.3), (0.0, 0.2)
+_SIZE_POWERS_AT_FIRST, _SIZE_POWERS = (0.3, 0.3), (0.03, 0.22)
 _TYPICAL_SIZE_MM = (22, 80)
 
 

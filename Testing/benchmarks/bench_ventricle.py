@@ -9,7 +9,7 @@ from usdx_logic.cardiac import segment_lv
 from usdx_logic.evaluation.overlap import dice
 from usdx_logic.phantoms import echo_exam, echo_loop
 
-HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(700, 724), range(730, 738)  # tuning saw only seeds below 700
+HELD_OUT_EXAMS, HELD_OUT_LOOPS = range(700, 724), range(800, 812)  # none of these seeds was tuned on
 
 
 def permuted(image, axes):

@@ -47,15 +47,24 @@ WALL_CUES = (
     Cue(6.5, 10, _BASAL, Spot(1, 9), Spot(1, -2)),
     Cue(0, 6, _BASAL, Spot(1, 5), Spot(1, 12)),
 )
-VALVE_CUES = (
+_RING_CUES = (
     Cue(2, 20, _VALVE, Spot(1, 0, 2), 1.0),  # the mitral ring is the brightest thing near, open valve or shut
-    Cue(4, 10, _VALVE, Spot(1, 0, 2), Spot(1, -2, -8)),
-    Cue(3, 14, _VALVE, Spot(1, 4, 1), Spot(1, -5, -4)),
-    Cue(1, 7, _VALVE, Spot(1, 0, 5), Spot(0.9, 0, -5)),
     Cue(2, 0, _VALVE, Spot(1, 6, 2), Spot(1, 8, -10)),
     Cue(1, 5, _VALVE, Spot(0.25, 0, -1), Spot(0.25, 0, 9)),  # leaflets, against the atrium
     Cue(2.5, 9, _VALVE, Spot(0.65, 0, -1), Spot(0.65, 0, 9)),
     Cue(2, 9, _VALVE, 0.0, Spot(0.25, 0, 16)),  # the atrium is dark, which keeps the plane off its far wall
+)
+_RING_AGAINST_CAVITY = (
+    Cue(4, 10, _VALVE, Spot(1, 0, 2), Spot(1, -2, -8)),
+    Cue(3, 14, _VALVE, Spot(1, 4, 1), Spot(1, -5, -4)),
+    Cue(1, 7, _VALVE, Spot(1, 0, 5), Spot(0.9, 0, -5)),
+)
+VALVE_CUES = _RING_CUES + _RING_AGAINST_CAVITY
+# In a volume, open leaflets blur into a bright slab, whose tips would pass for the ring. The atrium's side stays clear.
+OPEN_VALVE_CUES = (
+    *_RING_CUES,
+    *(cue._replace(weight_3d=0) for cue in _RING_AGAINST_CAVITY),
+    Cue(0, 24, _VALVE, Spot(1, 2, 2), Spot(0.6, 0, 8)),
 )
 
 

@@ -17,7 +17,7 @@ from usdx_logic.compute.language import add_up
 _RINGS = {2: 16, 3: 6}
 _WALL_OFFSETS_MM = {2: (-12, -8, -4, 0, 4, 8), 3: (-7, -2, 3, 8)}
 _VALVE_OFFSETS_MM = {2: (-9, -6, -3, 0, 3, 6), 3: (-6, -2, 2, 6)}
-_VALVE_SHARES = {2: (0.15, 0.5, 0.9, 1.3), 3: (0.6, 1.15)}
+_VALVE_SHARES = {2: (0.15, 0.5, 0.9, 1.3), 3: (0.95, 1.25)}
 _NEVER_PERFECT = 1.02  # the correlation at which the score would be infinite
 
 

@@ -15,7 +15,7 @@ from scipy import linalg
 
 from usdx_logic.cardiac.belief import Belief, Message, message_between, posterior, updated
 from usdx_logic.cardiac.bullet import LOG_LENGTH, LOG_ROUNDNESS
-from usdx_logic.cardiac.evidence import VALVE_CUES, WALL_CUES, Evidence, score_bullets
+from usdx_logic.cardiac.evidence import OPEN_VALVE_CUES, VALVE_CUES, WALL_CUES, Cue, Evidence, score_bullets
 from usdx_logic.cardiac.guidance import guidance
 from usdx_logic.cardiac.landmarks import Landmarks
 from usdx_logic.cardiac.likeness import Likeness
@@ -68,6 +68,7 @@ class Search:
             np.mean([key.mean for key in keys.values()], axis=0), anchor.covariance + self.prior.between_frames
         )
 
+        valves = [VALVE_CUES if n in keys else OPEN_VALVE_CUES for n in range(len(views))]
         frames = _Frames(self, kinship, landmarks)
         found, motions = {first: anchor}, {first: Belief(np.zeros_like(anchor.mean), anchor.covariance)}
         for done, n in enumerate([*range(first, len(views)), *reversed(range(first))]):
@@ -76,7 +77,7 @@ class Search:
             step = 2 * (1 - kinship[n, neighbour]) * self.prior.between_frames
             prior = updated(any_frame, frames.placed[n])
             start = updated(Belief(found[neighbour].mean, found[neighbour].covariance + step), frames.placed[n])
-            found[n] = self.look(views[n], prior, start)
+            found[n] = self.look(views[n], prior, start, valve=valves[n])
             frames.seen[n] = message_between(prior, found[n])
             if n != first:
                 start = Belief(motions[neighbour].mean, motions[neighbour].covariance + step)
@@ -84,7 +85,7 @@ class Search:
                 frames.add_motion(first, n, message_between(self._any_motion, motions[n]))
         for n, belief in enumerate(frames.beliefs()):
             progress.update(0.7 + 0.3 * n / len(views), "Following the ventricle")
-            frames.look_again(n, views[n], belief, 2, _SAMPLES // 2)
+            frames.look_again(n, views[n], belief, 2, _SAMPLES // 2, valve=valves[n])
         return frames.beliefs()
 
     def look(
@@ -95,11 +96,12 @@ class Search:
         rounds: int = 3,
         samples: int = _SAMPLES // 2,
         *,
+        valve: tuple[Cue, ...] = VALVE_CUES,
         is_guided: bool = False,
         is_first: bool = False,
     ) -> Belief:
         """The prior, updated by one view. Where the user has placed the apex and the ring, only the wall is sought."""
-        cues, weight = (WALL_CUES, _GUIDED_WEIGHT) if is_guided else (WALL_CUES + VALVE_CUES, 1.0)
+        cues, weight = (WALL_CUES, _GUIDED_WEIGHT) if is_guided else (WALL_CUES + valve, 1.0)
         evidence = Evidence.of(self.device, view, self.grid.dimensions, cues)
         powers = (0, 0) if self.grid.dimensions == 2 else _SIZE_POWERS_AT_FIRST if is_first else _SIZE_POWERS
 
@@ -157,12 +159,10 @@ class _Frames:
         signs[[earlier, later]] = -1, 1
         self._motion += Message(np.kron(np.outer(signs, signs), message.precision), np.kron(signs, message.shift))
 
-    def look_again(
-        self, frame: int, view: View, belief: Belief, rounds: int, samples: int, is_first: bool = False
-    ) -> None:
+    def look_again(self, frame: int, view: View, belief: Belief, rounds: int, samples: int, **options: Any) -> None:
         from_elsewhere = updated(belief, self.seen[frame] * -1)
         seen = self._search.look(
-            view, from_elsewhere, belief, rounds, samples, is_guided=frame in self._guided, is_first=is_first
+            view, from_elsewhere, belief, rounds, samples, is_guided=frame in self._guided, **options
         )
         self.seen[frame] = message_between(from_elsewhere, seen)
 

@@ -24,7 +24,7 @@ def choose_device(device: str | Device = "auto") -> Device:
     if device == "cuda":
         raise UsdxError(f"The device cuda cannot be used: {fault}.")
 
-    from usdx_logic.compute.cpu import Cpu  # numba is slow to import, and a GPU does not need it
+    from usdx_logic.compute.cpu import Cpu  # it loads LLVM, which a GPU does not need
 
     return Cpu(reason=fault and f"no GPU: {fault}")
 
